@@ -1,0 +1,20 @@
+PYTHON ?= python3
+TOX = PATH="$(CURDIR)/.venv/bin:$$PATH" tox --current-env
+
+.PHONY: demo test reproduce install
+
+demo: install
+	.venv/bin/udabench demo
+
+test: install
+	$(TOX)
+
+reproduce: install
+	$(TOX) -e reproduce
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install --quiet --editable ".[dev]"
+	touch $@

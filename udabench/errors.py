@@ -1,0 +1,26 @@
+"""Errors whose message is all that a user needs: the CLI prints them without a traceback."""
+
+from collections.abc import Collection, Iterable
+from difflib import get_close_matches
+
+
+class UdabenchError(Exception):
+    """The work could not be done."""
+
+
+class UsageError(UdabenchError):
+    """The request itself is wrong: an unknown name, a bad value."""
+
+
+def unknown(kind: str, name: str, known: Collection[str]) -> UsageError:
+    """The error for a name that does not exist, with the nearest ones that do."""
+    if close := get_close_matches(name.lower(), known):
+        return UsageError(f"Unknown {kind} '{name}'. Did you mean {' or '.join(close)}?")
+    return UsageError(f"Unknown {kind} '{name}'. Known: {some(known, 20) or 'none'}.")
+
+
+def some(items: Iterable[object], limit: int = 5) -> str:
+    """The first few items, and a count of the rest."""
+    names = [str(item) for item in items]
+    rest = f" and {len(names) - limit} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + rest

@@ -1,0 +1,1 @@
+"""Finding what plugins offer, and telling when their code has changed."""

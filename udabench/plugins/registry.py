@@ -1,0 +1,102 @@
+"""Everything that built-in, installed and `--plugin` plugins offer, by name."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from functools import cached_property
+from importlib import import_module
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pluggy
+
+import udabench
+from udabench.console import warn
+from udabench.errors import UsageError, unknown
+from udabench.plugins import hooks
+from udabench.plugins.source import execute_file
+
+if TYPE_CHECKING:
+    from udabench import Backbone, Dataset, Method, Suite
+
+PluginFiles = Iterable[str | Path]
+
+_CORE_PLUGINS = ("udabench.datasets.catalog", "udabench.protocols.catalog")
+_HOOKS = [name for name in vars(hooks) if name.startswith("udabench_")]
+
+
+class Registry:
+    """Loads plugins one by one, so that a broken one is reported and the rest work."""
+
+    def __init__(self, files: PluginFiles = ()) -> None:
+        self.problems: dict[str, list[str]] = {}  # by plugin; empty for a sound one
+        self.providers: dict[tuple[str, str], str] = {}  # the plugin behind each (kind, name)
+        self._manager = pluggy.PluginManager("udabench")
+        self._manager.add_hookspecs(hooks)
+        for module in _CORE_PLUGINS:
+            self._register(module, import_module, module)
+        # Built-ins come first, so that no other plugin can take one of their names.
+        for entry in sorted(entry_points(group="udabench"), key=lambda e: e.module != "udabench_methods"):
+            self._register(entry.value, entry.load)
+        for file in dict.fromkeys(Path(file).resolve() for file in files):
+            if not file.is_file():
+                raise UsageError(f"There is no plugin file {file}.")
+            self._register(str(file), execute_file, file)
+
+    @cached_property
+    def methods(self) -> "dict[str, type[Method]]":
+        return self._collect("method", lambda x: isinstance(x, type) and issubclass(x, udabench.Method))
+
+    @cached_property
+    def datasets(self) -> "dict[str, Dataset]":
+        return self._collect("dataset", lambda x: isinstance(x, udabench.Dataset))
+
+    @cached_property
+    def suites(self) -> "dict[str, Suite]":
+        return self._collect("suite", lambda x: isinstance(x, udabench.Suite))
+
+    @cached_property
+    def backbones(self) -> "dict[str, Backbone]":
+        return self._collect("backbone", lambda x: isinstance(x, udabench.Backbone))
+
+    def _register(self, plugin: str, load: Callable[..., object], *arguments: object) -> None:
+        self.problems.setdefault(plugin, [])
+        with self._reporting(plugin):
+            module = load(*arguments)
+            self._manager.register(module, plugin)
+            callers = self._manager.get_hookcallers(module)
+            if not callers:
+                raise UsageError("It implements no hook. Mark one with @udabench.hookimpl.")
+            for caller in callers:
+                if not caller.has_spec():
+                    raise unknown("hook", caller.name, _HOOKS)
+
+    def _collect(self, kind: str, is_valid: Callable[[Any], bool]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for hook in getattr(self._manager.hook, f"udabench_{kind}s").get_hookimpls():
+            plugin, items = hook.plugin_name, []
+            with self._reporting(plugin):
+                items = list(hook.function())
+            for item in items:
+                with self._reporting(plugin):
+                    if not is_valid(item):
+                        raise UsageError(f"{item!r} is not a udabench.{kind.title()}.")
+                    if not getattr(item, "name", None):
+                        raise UsageError(f"{item!r} has no `name`.")
+                    if item.name in found:
+                        owner = self.providers[kind, item.name]
+                        raise UsageError(f"Duplicate {kind} name '{item.name}': the one in {owner} is used.")
+                    found[item.name] = item
+                    self.providers[kind, item.name] = plugin
+        return dict(sorted(found.items()))
+
+    @contextmanager
+    def _reporting(self, plugin: str) -> Iterator[None]:
+        try:
+            with redirect_stdout(sys.stderr):
+                yield
+        except (Exception, SystemExit) as error:
+            problem = str(error) if isinstance(error, UsageError) else f"{type(error).__name__}: {error}"
+            self.problems[plugin].append(problem)
+            warn(f"plugin {plugin}: {problem}")
