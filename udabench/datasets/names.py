@@ -1,0 +1,29 @@
+"""Matching class and domain names that people spell differently."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+
+def plain(name: str) -> str:
+    """`Back_Pack`, `back pack` and `backpack` give one key; `-1` and `1`, or `1_1` and `11`, do not."""
+    name = unicodedata.normalize("NFKC", name).casefold().strip()
+    return re.sub(r"(?<=[^\W\d])[ _-]+|[ _-]+(?=[^\W\d])", "", name)
+
+
+def ordered(names: Iterable[str]) -> list[str]:
+    """Distinct names in an order that ignores spelling and puts `2` before `10`."""
+    return sorted(set(names), key=lambda name: (re.sub(r"\d+", lambda m: m[0].zfill(20), plain(name)), name))
+
+
+def align(names: Sequence[str], reference: Sequence[str]) -> list[int]:
+    """Each name's index in the reference, or -1. Another spelling matches only where that is unambiguous."""
+    exact = {name: index for index, name in enumerate(reference)}
+    uses = Counter(map(plain, reference)) | Counter(map(plain, names))
+    loose = {plain(name): index for index, name in enumerate(reference) if uses[plain(name)] == 1}
+    return [exact.get(name, loose.get(plain(name), -1)) for name in names]
+
+
+def unmatched(names: Sequence[str], reference: Sequence[str]) -> list[str]:
+    return [name for name, index in zip(names, align(names, reference), strict=True) if index < 0]

@@ -1,0 +1,74 @@
+"""The built-in backbones: every timm model, and `pixels`."""
+
+from dataclasses import dataclass
+
+import torch
+
+from udabench.errors import UdabenchError, UsageError, unknown
+from udabench.features.backbone import Backbone, Extractor
+from udabench.plugins.registry import Registry
+
+_REVISION = "1"  # raise it when a change to decoding or to a transform moves the features
+
+
+def find_backbone(name: str, registry: Registry) -> Backbone:
+    if name == Pixels.name:
+        return Pixels()
+    if name in registry.backbones:
+        return registry.backbones[name]
+    # An exact name needs no look-up, and timm is slow to import.
+    return Timm(name if "." in name else _exact_name(name))
+
+
+class Pixels(Backbone):
+    """Grey pixels from 0 to 1, 28 by 28 unless another size is asked for. It needs no weights."""
+
+    name = "pixels"
+    revision = _REVISION
+
+    def load(self, preprocess: str, image_size: int | None) -> Extractor:
+        from torchvision import transforms
+
+        size = image_size or 28
+        steps = [transforms.Grayscale(), transforms.Resize((size, size)), transforms.ToTensor()]
+        return Extractor(torch.nn.Flatten(), transforms.Compose(steps))
+
+
+@dataclass
+class Timm(Backbone):
+    """The pooled features of a pretrained timm model."""
+
+    name: str
+    revision = _REVISION
+
+    def load(self, preprocess: str, image_size: int | None) -> Extractor:
+        import timm
+
+        config = timm.get_pretrained_cfg(_exact_name(self.name))
+        resized = {"img_size": image_size} if image_size and config.fixed_input_size else {}
+        try:
+            network = timm.create_model(self.name, pretrained=True, num_classes=0, **resized)
+        except Exception as error:  # the hub's client has no common base class for its errors
+            raise UdabenchError(
+                f"Cannot load the weights of {self.name}: {str(error).strip().splitlines()[0]}\n"
+                "Without a connection, go on with the weight-free backbone: --backbone pixels"
+            ) from error
+        settings = timm.data.resolve_model_data_config(network)
+        if image_size:
+            settings["input_size"] = (3, image_size, image_size)
+        if preprocess == "squash":
+            settings.update(crop_mode="squash", crop_pct=1.0, interpolation="bilinear")
+        return Extractor(network, timm.data.create_transform(**settings))
+
+
+def _exact_name(name: str) -> str:
+    """`architecture.tag`, with timm's default tag where the name has none."""
+    import timm
+
+    if name in timm.list_pretrained():
+        return name
+    if "." not in name and timm.is_model(name):
+        if timm.is_model_pretrained(name):
+            return ".".join(filter(None, [name, timm.get_pretrained_cfg(name).tag]))
+        raise UsageError(f"timm has no pretrained weights for '{name}'.")
+    raise unknown("backbone", name, [Pixels.name, *timm.list_models(), *timm.list_pretrained()])

@@ -1,0 +1,189 @@
+"""The feature cache: never stale, never half-written, and no image is encoded twice.
+
+Rows are identified by the hash of their image. A rebuild takes every row that it can from files made
+by the same recipe: an older version of the file, another dataset's, or the parts that a killed
+extraction left behind.
+"""
+
+import shutil
+import time
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from udabench.console import progress_bar, say, warn
+from udabench.datasets.images import Images, content_digest
+from udabench.devices import choose_device
+from udabench.errors import UdabenchError, some
+from udabench.features.backbones import find_backbone
+from udabench.features.encoder import Encoder
+from udabench.features.file import DamagedFileError, FeatureFile, feature_path, readable_files, write_features
+from udabench.features.label import Label
+from udabench.home import cache_folder, digest
+from udabench.plugins.registry import Registry
+
+_SECONDS_BETWEEN_PARTS = 2
+
+
+class Cache:
+    """The cached features of one backbone. Its weights are loaded only when something must be encoded."""
+
+    def __init__(
+        self, label: Label, registry: Registry, device: str | None, skip_broken: bool = False
+    ) -> None:
+        self._backbone = find_backbone(label.backbone, registry)
+        self._revision = self._backbone.revision
+        self._device = choose_device(device)
+        self._skip_broken = skip_broken
+        self.label = replace(label, backbone=self._backbone.name)
+
+    def stored(self, dataset: str, domain: str) -> FeatureFile | None:
+        """The file as it is, without a look at the images."""
+        try:
+            file = FeatureFile.open(self._path(dataset, domain))
+        except DamagedFileError:
+            return None
+        return file if file.facts["revision"] == self._revision else None
+
+    def update(self, dataset: str, domains: Mapping[str, Images]) -> dict[str, FeatureFile]:
+        """Files that match the images, extracted where they do not."""
+        files = {domain: self._fresh(dataset, domain, images) for domain, images in domains.items()}
+        if len({(file.facts["weights"], file.facts["transform"]) for file in files.values()}) > 1:
+            # One name stood for other weights when some of these were made.
+            files = {domain: self._build(dataset, domain, images) for domain, images in domains.items()}
+        return files
+
+    @cached_property
+    def _encoder(self) -> Encoder:
+        say(f"Loading {self.label} on {self._device}.")
+        return Encoder(self._backbone.load(self.label.preprocess, self.label.image_size), self._device)
+
+    def _path(self, dataset: str, domain: str) -> Path:
+        return feature_path(cache_folder(), dataset, domain, str(self.label))
+
+    def _fresh(self, dataset: str, domain: str, images: Images) -> FeatureFile:
+        file = self.stored(dataset, domain)
+        if file and file.facts["signature"] == images.signature():
+            return file
+        if file and file.facts["listing"] == digest(images.names, images.labels, images.hashes()):
+            return file  # the same images, copied or touched
+        return self._build(dataset, domain, images)
+
+    def _build(self, dataset: str, domain: str, images: Images) -> FeatureFile:
+        path = self._path(dataset, domain)
+        parts = path.with_suffix(".parts")
+        recipe = {"backbone": str(self.label), "revision": self._revision, **self._encoder.recipe}
+        with _locked(path):
+            signature, hashes = images.signature(), images.hashes()
+            known = _reusable_rows(recipe, set(hashes))
+            errors = self._encode(images, hashes, known, f"{dataset}/{domain}", parts, recipe)
+            broken = {name: errors[h] for name, h in zip(images.names, hashes, strict=True) if h in errors}
+            self._report_unreadable(f"{dataset}/{domain}", broken, anything_left=bool(known))
+            kept = [row for row, image in enumerate(hashes) if image in known]
+            facts = {
+                **recipe,
+                "dataset": dataset,
+                "domain": domain,
+                "images": content_digest(hashes),
+                "listing": digest(images.names, images.labels, hashes),
+                "signature": signature,
+                "made_with": ", ".join(f"{p} {version(p)}" for p in ("udabench", "torch", "timm", "pillow")),
+            }
+            file = write_features(
+                path,
+                np.stack([known[hashes[row]] for row in kept]),
+                [images.labels[row] for row in kept] if images.labels else [],
+                facts,
+                paths=[images.names[row] for row in kept],
+                sha256=[hashes[row] for row in kept],
+                skipped=list(broken),
+            )
+            shutil.rmtree(parts, ignore_errors=True)
+        return file
+
+    def _encode(
+        self,
+        images: Images,
+        hashes: Sequence[str],
+        known: dict[str, np.ndarray],
+        title: str,
+        parts: Path,
+        recipe: Mapping[str, str],
+    ) -> dict[str, str]:
+        """Add the missing rows to `known`, saving them as they come. Returns errors by image hash."""
+        rows = sorted({image: row for row, image in enumerate(hashes) if image not in known}.values())
+        errors: dict[str, str] = {}
+        if done := sum(image in known for image in hashes):
+            say(f"{title}: {done} of {len(hashes)} images are done already.")
+        if not rows:
+            return errors
+        unsaved: dict[str, np.ndarray] = {}
+        saved_at = time.monotonic()
+        with progress_bar(title, len(rows), "images") as advance:
+            try:
+                for batch in self._encoder.encode(images, rows):
+                    errors |= {hashes[row]: reason for row, reason in batch.unreadable.items()}
+                    new = {hashes[row]: features for row, features in batch.features.items()}
+                    known |= new
+                    unsaved |= new
+                    advance(len(new) + len(batch.unreadable))
+                    if time.monotonic() - saved_at > _SECONDS_BETWEEN_PARTS:
+                        _save_part(parts, unsaved, recipe)
+                        saved_at = time.monotonic()
+            finally:
+                _save_part(parts, unsaved, recipe)
+        return errors
+
+    def _report_unreadable(self, title: str, broken: Mapping[str, str], anything_left: bool) -> None:
+        if not broken:
+            return
+        listing = some((f"{name} ({reason})" for name, reason in broken.items()), 10)
+        if not (self._skip_broken and anything_left):
+            raise UdabenchError(
+                f"Unreadable images in {title}: {listing}.\n"
+                "The other images' features are kept. Replace these files, or pass --skip-broken."
+            )
+        warn(f"Skipped unreadable images in {title}: {listing}.")
+
+
+def _save_part(parts: Path, rows: dict[str, np.ndarray], recipe: Mapping[str, str]) -> None:
+    if rows:
+        path = parts / f"{uuid.uuid4().hex}.part"
+        write_features(path, np.stack(list(rows.values())), [], recipe, sha256=list(rows))
+        rows.clear()
+
+
+def _reusable_rows(recipe: Mapping[str, str], wanted: set[str]) -> dict[str, np.ndarray]:
+    rows: dict[str, np.ndarray] = {}
+    for file in (*readable_files(cache_folder()), *readable_files(cache_folder(), "*.parts/*.part")):
+        if recipe.items() <= file.facts.items():
+            with suppress(UdabenchError):
+                useful = {image: row for row, image in enumerate(file.strings("sha256")) if image in wanted}
+                if useful.keys() - rows.keys():
+                    rows |= zip(useful, file.load()[0][list(useful.values())], strict=True)
+    return rows
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    lock = FileLock(path.parent / ".locks" / path.stem)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        say(f"Waiting for another process that is extracting {path.name}.")
+        lock.acquire()
+    except OSError as error:
+        raise UdabenchError(
+            f"{path.name} must be extracted, but the cache is not writable: {error}"
+        ) from error
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,76 @@
+"""Running a backbone over images."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from itertools import islice
+from threading import Lock
+
+import joblib
+import numpy as np
+import torch
+
+from udabench.datasets.images import Images
+from udabench.devices import single_threaded
+from udabench.errors import UdabenchError
+from udabench.features.backbone import Extractor
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """The outcome of one batch."""
+
+    features: dict[int, np.ndarray]  # by row
+    unreadable: dict[int, str]  # the reason, by row
+
+
+class Encoder:
+    """Each core decodes a batch and then encodes it, so decoding overlaps arithmetic on any device."""
+
+    def __init__(self, extractor: Extractor, device: torch.device) -> None:
+        self._mixed = device.type == "cuda"
+        self.recipe = {
+            "weights": extractor.weights_digest(),
+            "transform": re.sub(r" at 0x\w+", "", " ".join(repr(extractor.transform).split())),
+            "precision": "float16" if self._mixed else "float32",
+        }
+        self._network = extractor.network.eval().to(device)
+        self._transform = extractor.transform
+        self._device = device
+        self._batch_size = 4 if device.type == "cpu" else 64
+        self._turn = nullcontext() if device.type == "cpu" else Lock()
+
+    def encode(self, images: Images, rows: Sequence[int]) -> Iterator[Encoded]:
+        remaining = iter(rows)
+        batches = iter(lambda: list(islice(remaining, self._batch_size)), [])
+        pool = joblib.Parallel(-1, backend="threading", return_as="generator", batch_size=1)
+        with single_threaded():
+            yield from pool(joblib.delayed(self._encode_batch)(images, batch) for batch in batches)
+
+    def _encode_batch(self, images: Images, rows: list[int]) -> Encoded:
+        inputs, unreadable = {}, {}
+        for row in rows:
+            try:
+                image = images.open(row)
+            except Exception as error:  # Pillow's decoders raise many kinds
+                unreadable[row] = str(error)
+            else:
+                inputs[row] = self._transform(image)
+        features = self._forward(torch.stack(list(inputs.values()))) if inputs else []
+        return Encoded(dict(zip(inputs, features, strict=True)), unreadable)
+
+    @torch.inference_mode()
+    def _forward(self, batch: torch.Tensor) -> list[np.ndarray]:
+        layout = torch.channels_last if batch.dim() == 4 else torch.contiguous_format
+        with self._turn, torch.autocast("cuda", torch.float16) if self._mixed else nullcontext():
+            try:
+                features = self._network(batch.to(self._device, memory_format=layout))
+            except (RuntimeError, AssertionError) as error:
+                raise UdabenchError(
+                    f"The backbone fails on inputs of {list(batch.shape)}: {error}"
+                ) from error
+            features = features.flatten(1).float().cpu()
+        if not features.isfinite().all():
+            raise UdabenchError(f"The backbone gives non-finite features in {self.recipe['precision']}.")
+        return list(features.numpy())

@@ -1,0 +1,37 @@
+"""`udabench extract`."""
+
+from collections.abc import Iterable
+
+from udabench.datasets.local import added_datasets, declaration, image_root
+from udabench.errors import UdabenchError, unknown
+from udabench.features.cache import Cache
+from udabench.features.file import FeatureFile
+from udabench.features.label import Label
+from udabench.plugins.registry import PluginFiles, Registry
+
+
+def extract(
+    backbone: str = "resnet50",
+    datasets: str | Iterable[str] = (),
+    *,
+    preprocess: str | None = None,
+    image_size: int | None = None,
+    device: str | None = None,
+    skip_broken: bool = False,
+    plugins: PluginFiles = (),
+) -> list[FeatureFile]:
+    """Bring the cache up to date for the named datasets, or for all that are present."""
+    registry = Registry(plugins)
+    names = [datasets] if isinstance(datasets, str) else list(datasets) or added_datasets()
+    if not names:
+        raise UdabenchError("There is no dataset to extract. Add one with: udabench data add NAME PATH")
+    cache = Cache(Label.parse(backbone, preprocess, image_size), registry, device, skip_broken)
+    files: list[FeatureFile] = []
+    for name in names:
+        dataset, root = declaration(name, registry), image_root(name)
+        if not root and name not in registry.datasets:
+            raise unknown("dataset", name, [*registry.datasets, *added_datasets()])
+        if not root or not root.is_dir():
+            raise UdabenchError(dataset.how_to_get())
+        files += cache.update(name, dataset.read(root)).values()
+    return files

@@ -1,0 +1,36 @@
+"""The name of a set of features: a backbone and how images reach it, as in `resnet50.tv_in1k@squash@160`."""
+
+from dataclasses import dataclass, replace
+
+from udabench.errors import UsageError, unknown
+
+PREPROCESSINGS = ("native", "squash")
+MAX_IMAGE_SIZE = 2048
+# timm's own defaults for these are newer weights; the literature's are torchvision's.
+ALIASES = {"resnet50": "resnet50.tv_in1k", "resnet101": "resnet101.tv_in1k"}
+
+
+@dataclass(frozen=True)
+class Label:
+    backbone: str
+    preprocess: str = "native"
+    image_size: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.preprocess not in PREPROCESSINGS:
+            raise unknown("preprocessing", self.preprocess, PREPROCESSINGS)
+        if self.image_size is not None and not 1 <= self.image_size <= MAX_IMAGE_SIZE:
+            raise UsageError(f"The image size must be from 1 to {MAX_IMAGE_SIZE}, not {self.image_size}.")
+
+    @classmethod
+    def parse(cls, text: str, preprocess: str | None = None, image_size: int | None = None) -> "Label":
+        backbone, *options = text.split("@")
+        label = cls(ALIASES.get(backbone, backbone), preprocess or "native", image_size)
+        for option in options:
+            sized = option.isdecimal()
+            label = replace(label, image_size=int(option)) if sized else replace(label, preprocess=option)
+        return label
+
+    def __str__(self) -> str:
+        options = [self.preprocess != "native" and self.preprocess, self.image_size]
+        return "@".join([self.backbone, *(str(option) for option in options if option)])
