@@ -1,0 +1,50 @@
+"""Methods that never look at the target."""
+
+from dataclasses import dataclass
+
+from torch import nn
+
+import udabench
+from udabench.blocks import LinearClassifier, NearestNeighbour, UnitLength
+
+
+@dataclass(frozen=True)
+class SourceOnly(udabench.LossMethod):
+    """The shared head, trained on the source alone."""
+
+    name = "source-only"
+    family = "baseline"
+
+
+@dataclass(frozen=True)
+class Linear(udabench.Method):
+    """Logistic regression on rows of unit length.
+
+    `c` is the inverse strength of the L2 penalty, as in scikit-learn.
+    """
+
+    name = "linear"
+    family = "baseline"
+    deterministic = True
+
+    c: float = 100.0
+
+    def __post_init__(self) -> None:
+        self.require(self.c > 0, "c must be positive.")
+
+    def fit(self, task: udabench.Task) -> udabench.Predictor:
+        rows = UnitLength()(task.source_features)
+        classifier = LinearClassifier(rows.shape[1], task.num_classes).fit(rows, task.source_labels, self.c)
+        return nn.Sequential(UnitLength(), classifier)
+
+
+@dataclass(frozen=True)
+class OneNearestNeighbour(udabench.Method):
+    """The class of the closest source row, by Euclidean distance."""
+
+    name = "1nn"
+    family = "baseline"
+    deterministic = True
+
+    def fit(self, task: udabench.Task) -> udabench.Predictor:
+        return NearestNeighbour(task.source_features, task.source_labels, task.num_classes)

@@ -1,0 +1,42 @@
+"""The contract between the harness and a method."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from torch import Tensor
+
+Predictor = Callable[[Tensor], Tensor]
+"""Maps any rows of features, unseen ones too, to one row of class probabilities each."""
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """All that a method may know. The target has no labels, and its rows come shuffled."""
+
+    source_features: Tensor  # (n, width), float32
+    source_labels: Tensor  # (n,), from 0 to num_classes - 1
+    target_features: Tensor  # (m, width)
+    num_classes: int
+    seed: int = 0  # depends on the source and the run's seed only, so targets can share a source model
+
+
+@dataclass(frozen=True, kw_only=True)
+class Method(ABC):
+    """A domain adaptation method. Its dataclass fields are its settings."""
+
+    name: ClassVar[str]
+    family: ClassVar[str] = "other"
+    paper: ClassVar[str] = ""
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # named settings, such as the paper's recipe
+    deterministic: ClassVar[bool] = False  # if so, one fit serves every seed
+
+    @abstractmethod
+    def fit(self, task: Task) -> Predictor:
+        """Learn from the task. The random generators of torch, NumPy and Python are seeded."""
+
+    def require(self, holds: bool, rule: str) -> None:
+        """Refuse bad settings; call it from `__post_init__`."""
+        if not holds:
+            raise ValueError(rule)

@@ -1,0 +1,101 @@
+"""A deep method: a loss, trained by the shared loop."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from udabench.blocks.layers import MixedPrecision
+from udabench.devices import has_bfloat16
+from udabench.methods.method import Method, Task
+from udabench.training.batch import Batch
+from udabench.training.loop import Loop
+from udabench.training.model import Model
+from udabench.training.optimizers import SGD, Optimizer
+from udabench.training.stages import Stage, Terms, Update
+
+MAX_STEPS = 1_000_000
+MAX_BATCH_SIZE = 8192
+
+
+@dataclass(frozen=True, kw_only=True)
+class LossMethod(Method):
+    """Override `loss`; for harder cases also `build`, `optimizer` or `stages`."""
+
+    steps: int = 300
+    epochs: int = 0  # if set, replaces `steps` with that many passes over the smaller domain
+    batch_size: int = 128  # rows of each domain
+    lr: float = 0.01
+    momentum: float = 0.9
+    weight_decay: float = 5e-4
+    precision: Literal["auto", "float32"] = "auto"  # auto: bfloat16 products where the hardware has them
+
+    def __post_init__(self) -> None:
+        self.require(1 <= self.steps <= MAX_STEPS, f"steps must be from 1 to {MAX_STEPS:,}.")
+        self.require(0 <= self.epochs <= MAX_STEPS, f"epochs must be from 0 to {MAX_STEPS:,}.")
+        self.require(
+            1 <= self.batch_size <= MAX_BATCH_SIZE, f"batch_size must be from 1 to {MAX_BATCH_SIZE}."
+        )
+        self.require(self.lr > 0, "lr must be positive.")
+        self.require(
+            min(self.momentum, self.weight_decay) >= 0, "momentum and weight_decay cannot be negative."
+        )
+
+    def loss(self, source: Batch, target: Batch, progress: Tensor) -> Terms:
+        """The terms to add to the source cross-entropy. One named "cross_entropy" replaces it.
+
+        `progress` runs from 0 towards 1 over the stage.
+        """
+        return {}
+
+    def build(self, model: Model, task: Task) -> None:
+        """Attach any modules and buffers that the loss needs; it finds them on `source.model`."""
+
+    def optimizer(self) -> Optimizer:
+        return SGD(self.lr, self.momentum, self.weight_decay)
+
+    def stages(self) -> Sequence[Stage]:
+        return [Stage(self.steps, [Update(self.objective, {"": self.optimizer()})])]
+
+    def objective(self, source: Batch, target: Batch, progress: Tensor) -> Terms:
+        terms = self.loss(source, target, progress)
+        if not isinstance(terms, dict):
+            raise TypeError('`loss` must return named terms, as in {"entropy": tensor}.')
+        return {"cross_entropy": cross_entropy(source.logits, source.labels)} | terms
+
+    def fit(self, task: Task) -> Model:
+        return self.fit_together([task])[0]
+
+    def fit_together(self, tasks: Sequence[Task]) -> list[Model]:
+        """Train stacked runs. They must agree in feature width, class count and steps."""
+        method, *others = (self.in_steps(task) for task in tasks)
+        if any(other.steps != method.steps for other in others):
+            raise ValueError("Runs of different lengths cannot be stacked.")
+        models = [method.new_model(task) for task in tasks]
+        Loop(models, tasks, method.batch_size).train(method.stages())
+        return [model.eval() for model in models]
+
+    def in_steps(self, task: Task) -> Self:
+        """This method with its `epochs` turned into `steps`."""
+        if not self.epochs:
+            return self
+        smaller = min(len(task.source_features), len(task.target_features))
+        return replace(self, epochs=0, steps=self.epochs * math.ceil(smaller / self.batch_size))
+
+    def new_model(self, task: Task) -> Model:
+        """Initial weights are drawn on the CPU from the task's seed, so every device starts alike."""
+        features = task.source_features
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(task.seed)
+            model = Model(features.shape[1], task.num_classes)
+            self.build(model, task)
+        model.to(features.device, features.dtype).rescale.fit(features)
+        mixed = self.precision == "auto" and features.dtype == torch.float32 and has_bfloat16(features.device)
+        for module in model.modules():
+            if isinstance(module, MixedPrecision):
+                module.mixed = mixed
+        return model

@@ -1,0 +1,61 @@
+"""The trainable head on top of the cached features."""
+
+import torch
+from torch import Tensor, nn
+
+from udabench.blocks import Perceptron, linear
+
+_ROWS_AT_ONCE = 2048
+
+
+class Model(nn.Module):
+    """An encoder and a classifier, to which a method may attach modules and buffers of its own.
+
+    Once trained it is the method's predictor.
+    """
+
+    def __init__(self, features: int, num_classes: int) -> None:
+        super().__init__()
+        self.num_classes = num_classes
+        self.width = 512  # of the embedding
+        self.rescale = Rescale(features)
+        self.encoder: nn.Module = Perceptron(features, 1024, self.width, activate_output=True)
+        self.classifier: nn.Module = linear(self.width, num_classes)
+        self.curves: dict[str, Tensor] = {}  # by loss term, its value at every step
+
+    def embed(self, features: Tensor) -> Tensor:
+        if self.training:
+            return self.encoder(self.rescale(features))
+        return torch.cat([self.encoder(self.rescale(rows)) for rows in features.split(_ROWS_AT_ONCE)])
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.classifier(self.embed(features)).softmax(1)
+
+
+class Rescale(nn.Module):
+    """Gives any features the spread of ResNet-50's, on which the shared recipe was chosen.
+
+    One factor scales all columns. A mean far from the origin is pulled in, since it would swamp the
+    spread. Both come from the source alone.
+    """
+
+    SPREAD = 17.0  # root-mean-square distance of a row from the mean
+    MAX_MEAN = 1.5 * SPREAD
+    factor: Tensor
+    offset: Tensor
+
+    def __init__(self, features: int) -> None:
+        super().__init__()
+        self.register_buffer("factor", torch.ones(()))
+        self.register_buffer("offset", torch.zeros(features))
+
+    def fit(self, source: Tensor) -> None:
+        sample = source[:: 1 + len(source) // 10_000]
+        mean = sample.mean(0)
+        spread = (sample - mean).norm() / len(sample) ** 0.5
+        self.factor.copy_(torch.where(spread > 1e-6 * mean.norm(), self.SPREAD / spread, 1.0))
+        mean = mean * self.factor
+        self.offset.copy_(mean * ((self.MAX_MEAN / mean.norm()).clamp(max=1) - 1))
+
+    def forward(self, features: Tensor) -> Tensor:
+        return torch.addcmul(self.offset, features, self.factor)
