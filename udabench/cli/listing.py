@@ -1,0 +1,95 @@
+"""`udabench list`."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from udabench.cli import options
+from udabench.cli.output import print_feature_files, print_listing
+from udabench.console import say
+
+if TYPE_CHECKING:
+    from udabench.plugins.registry import Registry
+
+
+def _methods(registry: "Registry") -> None:
+    from udabench import LossMethod
+    from udabench.methods.settings import defaults_of
+
+    def describe(settings: dict) -> str:
+        return " ".join(f"{key}={value}" for key, value in settings.items())
+
+    shared, rows = defaults_of(LossMethod), []
+    for name, cls in registry.methods.items():
+        deep = issubclass(cls, LossMethod)
+        own = {
+            key: value
+            for key, value in defaults_of(cls).items()
+            if not deep or (key, value) not in shared.items()
+        }
+        lines = [(cls.__doc__ or "").strip().partition("\n")[0], cls.paper, describe(own)]
+        rows.append((name, cls.family + "\n(deep)" * deep, "\n".join(filter(None, lines))))
+    print_listing(["Method", "Family", "Idea, paper and settings"], rows)
+    say(f"\nDeep methods also take: {describe(shared)}")
+
+
+def _suites(registry: "Registry") -> None:
+    from udabench.protocols.local import known_suites
+
+    suites = known_suites(registry).values()
+    rows = [(s.name, s.dataset, len(s.tasks) or "all pairs", s.backbone, s.metric) for s in suites]
+    print_listing(["Suite", "Dataset", "Tasks", "Backbone", "Metric"], sorted(rows))
+
+
+def _datasets(registry: "Registry") -> None:
+    from udabench.datasets.local import added_datasets, image_root
+    from udabench.features.importing import imported_datasets, imported_files
+
+    rows = []
+    for name in sorted({*registry.datasets, *added_datasets(), *imported_datasets()}):
+        root = image_root(name)
+        images = "-" if not root else root if root.is_dir() else f"{root} (gone)"
+        rows.append(
+            (name, images, ", ".join(sorted({f.facts["backbone"] for f in imported_files(name)})) or "-")
+        )
+    print_listing(["Dataset", "Images", "Imported features"], rows)
+
+
+def _backbones(registry: "Registry") -> None:
+    from udabench.features.label import ALIASES
+
+    rows = [(alias, f"timm's {name}, the literature's weights") for alias, name in ALIASES.items()]
+    rows += [("pixels", "grey 28×28 pixels; needs no weights")]
+    rows += [(name, f"from {registry.providers['backbone', name]}") for name in registry.backbones]
+    rows += [("ARCHITECTURE[.TAG]", "any pretrained timm model: https://huggingface.co/timm")]
+    print_listing(["Backbone", "What it is"], rows)
+
+
+def _plugins(registry: "Registry") -> None:
+    _ = registry.methods, registry.datasets, registry.suites, registry.backbones  # calls every hook
+    rows = []
+    for plugin, problems in registry.problems.items():
+        offers = [name for (_, name), provider in registry.providers.items() if provider == plugin]
+        rows.append((plugin, ", ".join(offers) or "-", "\n".join(problems) or "ok"))
+    print_listing(["Plugin", "Offers", "Status"], rows)
+
+
+def _cache(registry: "Registry") -> None:
+    from udabench.features.file import readable_files
+    from udabench.features.importing import imports_folder
+    from udabench.home import cache_folder
+
+    print_feature_files([*readable_files(cache_folder()), *readable_files(imports_folder())])
+
+
+_LISTS = {show.__name__[1:]: show for show in (_methods, _suites, _datasets, _backbones, _plugins, _cache)}
+
+
+@click.command("list")
+@click.argument("what", type=click.Choice(list(_LISTS), case_sensitive=False))
+@options.plugins
+def list_(what: str, plugins: tuple[str, ...]) -> None:
+    """Show what exists."""
+    from udabench.plugins.registry import Registry
+
+    _LISTS[what](Registry(plugins))

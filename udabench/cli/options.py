@@ -1,0 +1,41 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import click
+
+from udabench.reports import FORMATS
+
+
+def _together(*options: Callable) -> Callable:
+    def decorate(command: Callable) -> Callable:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+plugins = click.option("--plugin", "plugins", multiple=True, metavar="FILE.py", help="Load a plugin file.")
+suite = click.option("--suite", required=True, metavar="NAME", help="See `udabench list suites`.")
+tasks = click.option("--task", "tasks", multiple=True, metavar="SOURCE:TARGET", help="Only this task.")
+device = click.option("--device", metavar="D", help="cpu, cuda, cuda:N or mps.  [default: a GPU if any]")
+extraction = _together(
+    click.option(
+        "--preprocess", metavar="native|squash", help="The weights' own crop (default), or no crop."
+    ),
+    click.option("--image-size", type=int, metavar="PIXELS", help="Instead of the weights' own."),
+    click.option("--skip-broken", is_flag=True, help="Leave unreadable images out, and record that."),
+    device,
+)
+output = _together(
+    click.option(
+        "--format",
+        "format_",
+        type=click.Choice(FORMATS, case_sensitive=False),
+        default="table",
+        show_default=True,
+    ),
+    click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="Write to a file."),
+)

@@ -1,0 +1,57 @@
+"""What commands print to stdout."""
+
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from udabench.console import say
+from udabench.errors import some
+
+if TYPE_CHECKING:
+    from udabench import Results
+    from udabench.features.file import FeatureFile
+
+
+def print_listing(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from udabench.reports.terminal import listing, to_text
+
+    _print(to_text([listing(headers, rows)], styled=True))
+
+
+def print_feature_files(files: "Iterable[FeatureFile]") -> None:
+    rows = [
+        (
+            f.facts["dataset"],
+            f.domain,
+            f.facts["backbone"],
+            f.rows,
+            f.width,
+            f.facts.get("precision", "imported"),
+        )
+        for f in files
+    ]
+    print_listing(["Dataset", "Domain", "Features", "Rows", "Width", "Made in"], rows)
+
+
+def print_results(results: "Results", format_: str = "table", output: Path | None = None) -> None:
+    """Print or save the results, and name each cause of failure once."""
+    from udabench.reports.table import label
+
+    if output:
+        output.write_text(results.format(format_), encoding="utf-8")
+    else:
+        _print(results.format(format_, styled=True))
+    failures = defaultdict(list)
+    for record in results.failed:
+        failures[label(record), record.error].append(f"{record.source}:{record.target} seed {record.seed}")
+    for (method, error), runs in failures.items():
+        say(f"{method} failed on {some(runs, 2)}: {error}")
+
+
+def _print(text: str) -> None:
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]  # tables hold → and ±
+    click.echo(text, nl=False)

@@ -1,0 +1,1 @@
+"""Stage 3: suites, and the tasks that they make of features."""

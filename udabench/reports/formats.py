@@ -1,0 +1,108 @@
+"""Tables as Markdown and LaTeX; runs as JSON and CSV. Users' names stay text in each."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from udabench.console import printable
+from udabench.reports.table import Cell, Table, label
+from udabench.results.record import Record
+
+_RUN_FIELDS = (
+    *("method", "suite", "backbone", "source", "target", "seed", "status"),
+    *("accuracy", "mean_class_accuracy", "seconds", "error", "device", "settings", "remarks", "code", "key"),
+)
+_LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "]": "{]}",
+    "*": "{*}",
+    "→": r"$\rightarrow$",
+    "±": r"$\pm$",
+}
+
+
+def run_fields(record: Record) -> dict[str, Any]:
+    return {"label": label(record)} | {name: getattr(record, name) for name in _RUN_FIELDS}
+
+
+def as_json(records: Sequence[Record]) -> str:
+    return "[\n" + ",\n".join(json.dumps(run_fields(record)) for record in records) + "\n]\n"
+
+
+def as_csv(records: Sequence[Record]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(["label", *_RUN_FIELDS])
+    writer.writerows(map(spreadsheet_cell, run_fields(record).values()) for record in records)
+    return text.getvalue()
+
+
+def spreadsheet_cell(value: object) -> object:
+    """An apostrophe keeps a spreadsheet from reading text as a formula."""
+    if isinstance(value, dict):
+        value = json.dumps(value)
+    if isinstance(value, list):
+        value = " ".join(value)
+    if not isinstance(value, str):
+        return value
+    return "'" * value.lstrip().startswith(("=", "+", "-", "@")) + printable(value)
+
+
+def as_markdown(table: Table) -> str:
+    def escape(text: str) -> str:
+        return re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", _one_line(text))
+
+    def cell(cell: Cell) -> str:
+        text = cell.text + f" ± {cell.spread}" * bool(cell.spread)
+        return f"**{text}**" if cell.best else text
+
+    lines = [
+        ["Method", *map(escape, table.columns)],
+        [":--", *["--:"] * len(table.columns)],
+        *([escape(row.label), *map(cell, row.cells)] for row in table.rows),
+    ]
+    body = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return f"{escape(table.title)}\n\n{body}\n\n{' '.join(map(escape, table.notes))}\n"
+
+
+def as_latex(table: Table) -> str:
+    """A floating table that needs booktabs alone."""
+
+    def escape(text: str) -> str:
+        return _one_line(text).translate(str.maketrans(_LATEX))
+
+    def cell(cell: Cell) -> str:
+        mean = rf"\textbf{{{cell.text}}}" if cell.best else cell.text
+        return mean + rf"{{\tiny$\pm${cell.spread}}}" * bool(cell.spread)
+
+    def line(cells: Sequence[str]) -> str:
+        return " & ".join(cells) + r" \\"
+
+    lines = [
+        r"% \usepackage{booktabs}",
+        r"\begin{table*}",
+        rf"\caption{{{escape(table.title)}. {' '.join(map(escape, table.notes))}}}",
+        r"\centering\footnotesize\setlength{\tabcolsep}{3pt}",
+        rf"\begin{{tabular}}{{l{'r' * len(table.columns)}}}",
+        r"\toprule",
+        line(["Method", *map(escape, table.columns)]),
+        r"\midrule",
+        *(line([escape(row.label), *map(cell, row.cells)]) for row in table.rows),
+        r"\bottomrule",
+        r"\end{tabular}",
+        r"\end{table*}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _one_line(text: str) -> str:
+    return printable(text).replace("\n", " ")

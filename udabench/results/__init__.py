@@ -1,0 +1,1 @@
+"""Stage 5: scores, and the records that keep them."""
