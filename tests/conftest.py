@@ -1,0 +1,48 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+
+from support import import_shifted
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("quick")
+torch.set_num_threads(1)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """Each test has an empty home, and an 80-column terminal."""
+    monkeypatch.setenv("UDABENCH_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def toy():
+    """The suite `toy`: imported features of two domains, `a` and `b`."""
+    import_shifted("toy")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not (folder := os.environ.get("UDABENCH_TEST_DATA")):
+        pytest.skip("UDABENCH_TEST_DATA does not point to the real data")
+    return Path(folder)
+
+
+@pytest.fixture
+def office31(real_data):
+    """Office-31's ResNet-50 features, imported."""
+    import udabench
+
+    files = {file.stem: file for file in (real_data / "office31-resnet50").glob("*.npz")}
+    udabench.import_features("office31", "resnet50", files)

@@ -1,0 +1,70 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from support import cli, import_arrays, runs, shifted
+
+GOOD = {"features": np.eye(4), "labels": [0, 0, 1, 1]}
+
+
+def test_two_label_orders_align_by_name():
+    features, labels = shifted(0)
+    names = np.array(["w", "x", "y", "z"])
+    first = {"features": features, "labels": labels, "classes": names}
+    second = {"features": features, "labels": 3 - labels, "classes": names[::-1]}
+    import_arrays("own", {"a": first, "b": second, "c": {"features": features, "labels": names[labels]}})
+    assert [run["accuracy"] for run in runs("1nn", "--suite", "own", "--seeds", 1)] == [100] * 6
+
+
+def test_bare_labels_of_a_built_in_dataset_are_its_sorted_classes():
+    (file,) = import_arrays("office31", {"Amazon": GOOD | {"labels": [0, 0, 30, 30]}})
+    assert (file.domain, file.classes) == ("amazon", ["back_pack", "trash_can"])
+
+
+def test_imported_features_are_kept_safe(home):
+    import_arrays("own", {"a": GOOD, "b": GOOD})
+    command = ["import", "own", "--backbone", "made-up", "a=domain0.npz"]
+    assert "--replace" in cli(*command, code=1).stderr
+    cli(*command, "--replace")
+    shutil.rmtree(home / "feature_cache", ignore_errors=True)
+    assert runs("1nn", "--suite", "own")[0]["backbone"] == "made-up"
+
+
+def test_several_sets_of_features_need_a_choice():
+    for backbone in ("one", "two"):
+        import_arrays("own", {"a": GOOD, "b": GOOD}, backbone)
+    assert "one, two" in cli("run", "1nn", "--suite", "own", code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("arrays", "cause"),
+    [
+        ({"x": np.eye(4)}, "no array 'features'"),
+        (GOOD | {"features": np.diag([1, 1, np.nan, 1])}, "nan"),
+        (GOOD | {"features": np.eye(4, 3)}, "b has 3 columns"),
+        (GOOD | {"labels": [0, 1]}, "2 labels"),
+        (GOOD | {"labels": [0, 0.5, 1, 1]}, "whole numbers"),
+        (GOOD | {"labels": [1, 1, 1, 1]}, "single class"),
+        (GOOD | {"labels": [0, 1, 2, 2], "classes": ["x", "y"]}, "0 to 2"),
+        (GOOD | {"labels": np.array([{}, 1, 2, 3])}, "pickle"),
+    ],
+)
+def test_a_bad_file_is_refused_and_nothing_is_kept(home, arrays, cause):
+    np.savez("a.npz", **GOOD)
+    np.savez("b.npz", **arrays)
+    assert cause in cli("import", "own", "--backbone", "x", "a=a.npz", "b=b.npz", code=1).stderr
+    assert not list(home.rglob("*.h5"))
+
+
+def test_a_file_that_is_no_archive_is_refused():
+    Path("a.npz").write_text("<html>")
+    assert "a.npz" in cli("import", "own", "--backbone", "x", "a=a.npz", code=1).stderr
+
+
+def test_names_cannot_leave_the_home(home):
+    files = import_arrays("../up", {"../../a": GOOD, ".b": GOOD}, "../x")
+    assert all(file.path.parent == home / "data/imported" for file in files)
+    assert len(runs("1nn", "--suite", "../up", "--seeds", 1)) == 2
+    assert len(list(home.glob("results/*/*.json"))) == 2

@@ -1,0 +1,137 @@
+import csv
+import io
+import json
+import statistics
+from dataclasses import replace
+from itertools import permutations
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import udabench
+from support import cli, import_shifted, predicting, runs, write_method
+from udabench.reports.table import build_table
+from udabench.results.record import Record
+from udabench.results.store import Store
+
+
+def records(method, scores, tasks=(("a", "b"), ("b", "a")), **changes):
+    """`scores` has one list of seeds a task. None is a failed run."""
+    fixed = {"suite": "s", "backbone": "f", "settings": {}, "changes": {}, "code": "1", "features": {}}
+    fixed |= {"protocol": "1", "metric": "accuracy", "remarks": [], "suite_tasks": len(tasks), "created": "1"}
+    fixed |= {"planned_tasks": [list(task) for task in tasks], "planned_seeds": max(map(len, scores))}
+    return [
+        Record(
+            key=f"{method}{source}{target}{seed}{len(changes)}",
+            method=method,
+            source=source,
+            target=target,
+            seed=seed,
+            status="failed" if score is None else "ok",
+            accuracy=score,
+            **fixed | changes,
+        )
+        for (source, target), seeds in zip(tasks, scores, strict=True)
+        for seed, score in enumerate(seeds)
+    ]
+
+
+def stored(*groups):
+    for record in (record for group in groups for record in group):
+        Store.of("s").save(record, {})
+
+
+def texts(row):
+    return [cell.text for cell in row.cells[:-1]]
+
+
+@given(st.lists(st.tuples(st.floats(0, 100), st.floats(0, 100)), min_size=2, max_size=6))
+def test_cells_hold_the_mean_and_sample_deviation_over_seeds(seeds):
+    columns = [*zip(*seeds, strict=True), [statistics.mean(pair) for pair in seeds]]
+    (row,) = build_table(records("m", columns[:2])).rows
+    for cell, values in zip(row.cells, columns, strict=False):
+        assert cell.mean == pytest.approx(statistics.mean(values))
+        assert float(cell.spread) == pytest.approx(statistics.stdev(values), abs=0.051)
+
+
+def test_an_incomplete_mean_is_never_shown():
+    table = build_table(records("good", [[50, 60], [70, 80]]) + records("bad", [[99, None], [99]]))
+    assert [texts(row) for row in table.rows] == [["55.0", "75.0", "65.0"], ["failed", "1/2", "-"]]
+
+
+def test_the_best_is_marked_with_its_ties():
+    table = build_table(records("x", [[50.01], [60]]) + records("y", [[49.99], [70]]))
+    assert [[cell.best for cell in row.cells[:-1]] for row in table.rows] == [
+        [True, False, False],
+        [True] * 3,
+    ]
+
+
+def test_twelve_tasks_are_readable_at_80_columns():
+    tasks = list(permutations(["art", "clipart", "product", "real"], 2))
+    both = [records(m, [[10 + n, 11 + n] for n in range(12)], tasks) for m in ("source-only", "bjda-triplet")]
+    text = udabench.Results(both[0] + both[1]).format()
+    assert max(map(len, text.splitlines())) <= 80
+    assert all(text.count(f"{10.5 + n}*") == 2 for n in range(12))
+    assert text.count("±0.7") == 2 * 13
+
+
+def test_report_shows_only_the_newest_code_and_features():
+    old_features = records("gone", [[1], [1]], features={"a": "old"})
+    old_code = records("m", [[10, 10], [10, 10]], features={"a": "new"}, created="2")
+    stored(old_features, old_code, records("m", [[20], [30]], features={"a": "new"}, created="3", code="2"))
+    (table,) = udabench.report("s").tables()
+    assert [(row.label, texts(row)) for row in table.rows] == [("m", ["20.0", "30.0", "25.0"])]
+
+
+def test_report_filters():
+    other = [
+        replace(record, key="other" + record.key, backbone="g.tag") for record in records("x", [[5], [5]])
+    ]
+    stored(records("x", [[1, 2], [3]]), records("y", [[1], [2]]), other)
+    assert len(udabench.report("s").tables()) == 2
+    assert len(udabench.report("s", backbone="g").records) == 2
+    (row,) = udabench.report("s", backbone="f", methods=["x"], tasks=["b:a"], seeds=1).tables()[0].rows
+    assert texts(row) == ["3.0", "3.0"]
+
+
+def test_report_reprints_what_run_printed(toy):
+    for format_ in ("table", "markdown", "latex"):
+        options = ["--suite", "toy", "--format", format_]
+        assert cli("run", "1nn", "linear", *options, "--jobs", 1).stdout == cli("report", *options).stdout
+
+
+def test_a_damaged_record_is_run_again(toy, home):
+    (run,) = runs("1nn", "--suite", "toy", "--task", "a:b", "--seeds", 1)
+    (home / f"results/toy/{run['key']}.json").write_text('{"format')
+    assert runs("1nn", "--suite", "toy", "--task", "a:b", "--seeds", 1)[0]["accuracy"] == run["accuracy"]
+
+
+def test_no_results_is_an_error():
+    assert "udabench run" in cli("report", "--suite", "office31", code=1).stderr
+
+
+def test_names_stay_text_in_every_format():
+    names = ["[red]", "a_b&c", "<b>", "=1+1"]
+    import_shifted("[/x]", names)
+    runs(
+        "m|\x1b[2J",
+        "--suite",
+        "[/x]",
+        "--plugin",
+        write_method(predicting(0), name="m|\x1b[2J"),
+        "--seeds",
+        1,
+    )
+
+    def report(format_):
+        text = cli("report", "--suite", "[/x]", "--format", format_).stdout
+        assert "\x1b" not in text
+        return text
+
+    assert all(name in report("table") for name in names)
+    assert {run["source"] for run in json.loads(report("json"))} == set(names)
+    assert {row["source"] for row in csv.DictReader(io.StringIO(report("csv")))} == {*names[:3], "'=1+1"}
+    assert all(text in report("latex") for text in (r"a\_b\&c", r"\textless{}b\textgreater{}", "{[}red{]}"))
+    assert all(text in report("markdown") for text in (r"\[red\]", r"\<b\>", r"m\|"))

@@ -1,0 +1,125 @@
+import copy
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pytest
+import torch
+from torch.nn.functional import cross_entropy
+
+import udabench
+from support import make_task, shifted
+from udabench import SGD, Stage, Update
+from udabench.training.feed import Feed
+from udabench_methods.baselines import SourceOnly
+
+
+def test_the_loop_is_plain_sgd():
+    task = make_task(dtype=torch.float64)
+    method = SourceOnly(steps=5, batch_size=len(task.source_features))  # whole epochs, so order is moot
+    plain = method.new_model(task)
+    optimizer = torch.optim.SGD(plain.parameters(), 0.01, 0.9, weight_decay=5e-4)
+    for _ in range(5):
+        optimizer.zero_grad()
+        cross_entropy(plain.classifier(plain.embed(task.source_features)), task.source_labels).backward()
+        optimizer.step()
+    torch.testing.assert_close(method.fit(task).state_dict(), plain.state_dict())
+
+
+@pytest.mark.parametrize(
+    ("scale", "shift", "width"), [(1, 0, 12), (1000, 0, 12), (1e-4, 0, 12), (1, 500, 12), (1, 0, 3000)]
+)
+def test_the_recipe_suits_any_scale_and_width(scale, shift, width):
+    features, labels = (torch.from_numpy(array) for array in shifted(0, width=width))
+    task = udabench.Task(features * scale + shift, labels, features, 4)
+    predicted = SourceOnly(steps=30, batch_size=32).fit(task)(task.source_features).argmax(1)
+    assert (predicted == labels).float().mean() > 0.95
+
+
+def test_epochs_count_passes_over_the_smaller_domain():
+    assert len(SourceOnly(epochs=3, batch_size=25).fit(make_task()).curves["cross_entropy"]) == 3 * 3
+
+
+@pytest.mark.parametrize("balanced", [False, True])
+def test_batches_cover_the_rows_evenly(balanced):
+    labels = torch.tensor([0] * 9 + [2] * 3)
+    feed = Feed([torch.arange(12)], [{"labels": labels}], [(0,)], 8, balanced)
+    batches = [feed.next() for _ in range(9)]
+    rows = torch.cat([rows[0] for rows, _ in batches])
+    assert torch.equal(labels[rows], torch.cat([notes["labels"][0] for _, notes in batches]))
+    assert rows.bincount().tolist() == ([4] * 9 + [12] * 3 if balanced else [6] * 12)
+
+
+@dataclass(frozen=True)
+class Everything(udabench.LossMethod):
+    """A source phase, then two optimisers in turn, with an extra module, running state and notes."""
+
+    def build(self, model, task):
+        model.critic = torch.nn.Linear(model.width, 1)
+        model.register_buffer("mean", torch.zeros(model.num_classes))
+
+    def stages(self):
+        updates = [
+            Update(self.criticise, {"critic": udabench.Adam(1e-3)}),
+            Update(self.imitate, {"encoder": SGD(0.01, schedule=lambda progress: 1 - progress)}, fresh=True),
+        ]
+        return [*super().stages(), Stage(self.steps, updates, True, self.refresh, refresh_every=2)]
+
+    def refresh(self, source, target):
+        target.notes["guess"] = target.probs.argmax(1)
+        target.model.mean = target.probs.mean(0)
+
+    def criticise(self, source, target, progress):
+        critic = source.model.critic
+        return {
+            "critic": (critic(source.embedding) - 1).square().mean()
+            + critic(target.embedding).square().mean()
+        }
+
+    def imitate(self, source, target, progress):
+        model = target.model
+        model.mean = (model.mean + target.probs.detach().mean(0)) / 2
+        return {"guess": cross_entropy(target.logits + model.mean, target.notes["guess"])}
+
+
+def test_an_update_moves_only_its_parts():
+    task = make_task(dtype=torch.float64)
+    source_only, adapted = (
+        SourceOnly(steps=4, batch_size=8).fit(task),
+        Everything(steps=4, batch_size=8).fit(task),
+    )
+    assert torch.equal(source_only.classifier.weight, adapted.classifier.weight)
+    assert not torch.equal(source_only.encoder[0].weight, adapted.encoder[0].weight)
+    assert adapted.curves["guess"].isnan().tolist() == [True] * 4 + [False] * 4
+
+
+def test_stacked_runs_equal_single_runs():
+    tasks = [make_task(seed, torch.float64, per_class=10 + seed) for seed in range(3)]
+    method = Everything(steps=5, batch_size=8)
+    for task, stacked in zip(tasks, method.fit_together(tasks), strict=True):
+        torch.testing.assert_close(stacked.state_dict(), method.fit(task).state_dict())
+
+
+def test_state_that_stacking_cannot_see_is_refused():
+    @dataclass(frozen=True)
+    class Hidden(udabench.LossMethod):
+        def build(self, model, task):
+            model.noise = torch.randn(3)
+
+    with pytest.raises(ValueError, match="buffers"):
+        Hidden(steps=1).fit_together([make_task(0), make_task(1)])
+
+
+def test_the_target_has_no_labels():
+    @dataclass(frozen=True)
+    class Cheat(udabench.LossMethod):
+        def loss(self, source, target, progress):
+            return {"cheat": cross_entropy(target.logits, target.labels)}
+
+    with pytest.raises(AttributeError, match="no labels"):
+        Cheat(steps=1).fit(make_task())
+
+
+def test_mixed_precision_stays_close_to_float32():
+    task, method = make_task(), SourceOnly(steps=10, batch_size=16)
+    mixed, exact = (replace(method, precision=p).fit(copy.copy(task)) for p in ("auto", "float32"))
+    np.testing.assert_allclose(mixed.curves["cross_entropy"], exact.curves["cross_entropy"], atol=0.03)
