@@ -3,6 +3,7 @@
 import re
 
 from udabench.datasets.dataset import Dataset, Domain, Found
+from udabench.datasets.digits import read_digits
 from udabench.errors import UdabenchError
 from udabench.plugins.hooks import hookimpl
 
@@ -51,8 +52,22 @@ OFFICE31_REFURB = Dataset(
     download="Download Modern Office-31, whose amazon, dslr and webcam are Refurbished Office-31, from "
     "https://drive.google.com/file/d/1p7ecv9kP3YbmdiY49vSjTaG0Aw51n26x/view and unpack it.",
 )
+DIGITS = Dataset(
+    "digits",
+    (
+        *(Domain("mnist", 60_000), Domain("mnist-test", 10_000)),
+        *(Domain("usps", 7291), Domain("usps-test", 2007), Domain("svhn", 73_257)),
+    ),
+    tuple("0123456789"),
+    citation="MNIST: LeCun, Cortes and Burges. USPS: Hull, 1994. SVHN: Netzer et al., 2011",
+    download="Put in one folder: the four MNIST files (train-images-idx3-ubyte.gz and its kin) from "
+    "https://ossci-datasets.s3.amazonaws.com/mnist/, usps.bz2 and usps.t.bz2 from "
+    "https://www.csie.ntu.edu.tw/~cjlin/libsvmtools/datasets/multiclass/, and "
+    "http://ufldl.stanford.edu/housenumbers/train_32x32.mat",
+    reader=read_digits,
+)
 
 
 @hookimpl
 def udabench_datasets() -> list[Dataset]:
-    return [OFFICE31, OFFICE31_REFURB]
+    return [OFFICE31, OFFICE31_REFURB, DIGITS]

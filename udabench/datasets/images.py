@@ -2,15 +2,17 @@
 
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 from PIL import Image, ImageOps
 
+from udabench.errors import UdabenchError, some
 from udabench.home import digest
 
 
@@ -22,6 +24,9 @@ class Images(Protocol):
 
     @property
     def labels(self) -> Sequence[str]: ...
+
+    @property
+    def labelled(self) -> bool: ...
 
     def signature(self) -> str:
         """A cheap digest that changes whenever a row may have."""
@@ -39,9 +44,14 @@ class ImageFiles:
     names: Sequence[str]  # relative to the folder
     labels: Sequence[str]
 
+    @property
+    def labelled(self) -> bool:
+        return bool(self.labels)
+
     def signature(self) -> str:
-        stats = (os.stat(os.path.join(self.folder, name)) for name in self.names)
-        return digest(self.names, self.labels, [(s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in stats])
+        return digest(
+            self.names, self.labels, _stamps(os.path.join(self.folder, name) for name in self.names)
+        )
 
     def hashes(self) -> list[str]:
         with ThreadPoolExecutor() as pool:
@@ -50,6 +60,46 @@ class ImageFiles:
     def open(self, row: int) -> Image.Image:
         with Image.open(self.folder / self.names[row]) as image:
             return as_viewed(image)
+
+
+@dataclass(frozen=True)
+class PackedImages:
+    """Images packed into a few files, which are parsed only when rows are needed."""
+
+    files: Sequence[Path]
+    parse: Callable[..., tuple[np.ndarray, np.ndarray]]  # from the files to uint8 images and their labels
+    labelled = True
+
+    @cached_property
+    def _arrays(self) -> tuple[np.ndarray, np.ndarray]:
+        try:
+            pixels, labels = self.parse(*self.files)
+            if len(pixels) != len(labels):
+                raise ValueError(f"{len(pixels)} images have {len(labels)} labels")
+        except Exception as error:  # decompressors and parsers raise many kinds
+            raise UdabenchError(f"Cannot read {some(self.files)}: {error}") from error
+        return np.ascontiguousarray(pixels), labels
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [f"{self.files[0].name}#{row}" for row in range(len(self.labels))]
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return self._arrays[1].astype(str).tolist()
+
+    def signature(self) -> str:
+        return digest(_stamps(self.files))
+
+    def hashes(self) -> list[str]:
+        return [hashlib.sha256(image.data).hexdigest() for image in self._arrays[0]]
+
+    def open(self, row: int) -> Image.Image:
+        return Image.fromarray(self._arrays[0][row]).convert("RGB")
+
+
+def _stamps(files: Iterable[str | Path]) -> list[tuple[int, int, int]]:
+    return [(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in map(os.stat, files)]
 
 
 def file_hash(path: Path) -> str:

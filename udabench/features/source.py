@@ -61,7 +61,7 @@ class FeatureSource:
 
     @property
     def labelled_domains(self) -> list[str]:
-        with_images = [domain for domain, images in self._images.items() if images.labels]
+        with_images = [domain for domain, images in self._images.items() if images.labelled]
         return sorted(with_images + [domain for domain, file in self._files.items() if file.classes])
 
     def files(self, domains: Collection[str]) -> dict[str, FeatureFile]:

@@ -6,6 +6,7 @@ from itertools import permutations
 from typing import Any, Literal
 
 from udabench.errors import UsageError, unknown
+from udabench.home import digest
 
 Pair = tuple[str, str]  # source and target
 
@@ -20,7 +21,18 @@ class Suite:
     backbone: str = "resnet50"
     metric: Literal["accuracy", "mean_class_accuracy"] = "accuracy"
     recipe: Mapping[str, Any] = field(default_factory=dict)  # `LossMethod` settings that all methods share
+    target_classes: Sequence[str] = ()  # partial adaptation: the target keeps only these
+    test_split: bool = False  # adapt to the target domain, but score the domain `<target>-test`
     version: int = 1
+
+    @property
+    def rules(self) -> str:
+        """A digest of what decides a score, apart from the data and the method."""
+        return digest(self.version, self.metric, sorted(self.target_classes), self.test_split)
+
+    def domains(self, pair: Pair) -> list[str]:
+        """What a task reads: its source, its target and any test split."""
+        return [*pair, f"{pair[1]}-test"] if self.test_split else list(pair)
 
     def pairs(self, domains: Sequence[str]) -> list[Pair]:
         return [(source, target) for source, target in self.tasks or permutations(domains, 2)]

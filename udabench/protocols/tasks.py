@@ -1,7 +1,9 @@
 """From feature files to a `Task` for the method, and an answer key that only scoring sees."""
 
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 import torch
@@ -27,35 +29,47 @@ class TaskFiles:
 
     source: FeatureFile
     target: FeatureFile
+    test: FeatureFile | None = None  # scored in place of the target
+    target_classes: Sequence[str] = ()  # if any, the target keeps only these
 
     @property
     def digests(self) -> dict[str, str]:
-        return {file.domain: file.digest for file in (self.source, self.target)}
+        return {file.domain: file.digest for file in (self.source, self.target, self.test) if file}
 
     def remarks(self) -> list[str]:
         """What a reader of the score must know. Refuses a task that cannot be scored."""
-        source, target = self.source.domain, self.target.domain
-        unseen = unmatched(self.target.classes, self.source.classes)
-        if len(unseen) == len(self.target.classes):
+        scored = self.test or self.target
+        source, target = self.source.domain, scored.domain
+        classes = list(compress(scored.classes, self._kept(scored)))
+        if not classes:
+            raise UdabenchError(f"{target} has none of the suite's classes: {some(self.target_classes)}.")
+        unseen = unmatched(classes, self.source.classes)
+        if len(unseen) == len(classes):
             raise UdabenchError(
                 f"{source} and {target} share no class name: "
-                f"{some(self.source.classes)} against {some(self.target.classes)}."
+                f"{some(self.source.classes)} against {some(classes)}."
             )
-        return (
-            [f"{source} lacks classes of {target}, which count as errors: {some(unseen)}."] if unseen else []
-        )
+        remarks = []
+        if unseen:
+            remarks.append(f"{source} lacks classes of {target}, which count as errors: {some(unseen)}.")
+        if absent := unmatched(self.target_classes, scored.classes):
+            remarks.append(f"Non-standard data: {target} lacks classes of the suite: {some(absent)}.")
+        return remarks
 
     def load(self) -> tuple[Task, Exam]:
-        features, labels = self.source.load()
-        exam = self._exam(self.target)
-        task = Task(
-            torch.from_numpy(features), torch.from_numpy(labels), exam.features, len(self.source.classes)
-        )
-        return task, exam
+        target = self._exam(self.target)
+        features, labels = map(torch.from_numpy, self.source.load())
+        task = Task(features, labels, target.features, len(self.source.classes))
+        return task, self._exam(self.test) if self.test else target
+
+    def _kept(self, file: FeatureFile) -> np.ndarray:
+        """For each of a target's classes, whether the suite keeps it."""
+        return (np.array(align(file.classes, self.target_classes)) >= 0) | (not self.target_classes)
 
     def _exam(self, file: FeatureFile) -> Exam:
         features, labels = file.load()
         rows = _content_order(features)
+        rows = rows[self._kept(file)[labels[rows]]]
         numbers = np.array(align(file.classes, self.source.classes))
         numbers = np.where(numbers < 0, len(self.source.classes) + np.arange(len(numbers)), numbers)
         return Exam(torch.from_numpy(features[rows]), rows, numbers[labels[rows]])

@@ -1,0 +1,62 @@
+"""MNIST, USPS and SVHN, read from their official files."""
+
+import gzip
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from udabench.datasets.images import Images, PackedImages
+from udabench.errors import UdabenchError, some
+
+
+def _mnist(images: Path, labels: Path) -> tuple[np.ndarray, np.ndarray]:
+    def body(file: Path, header: int) -> np.ndarray:
+        content = file.read_bytes()
+        return np.frombuffer(gzip.decompress(content) if file.suffix == ".gz" else content, np.uint8)[header:]
+
+    return body(images, 16).reshape(-1, 28, 28), body(labels, 8)
+
+
+def _usps(file: Path) -> tuple[np.ndarray, np.ndarray]:
+    """LIBSVM text: the label is the digit plus 1, and pixels run from -1 to 1."""
+    from sklearn.datasets import load_svmlight_file
+
+    pixels, labels = load_svmlight_file(file, n_features=256, zero_based=False)
+    return ((pixels.toarray() + 1) * 127.5).round().astype(np.uint8).reshape(-1, 16, 16), labels.astype(
+        int
+    ) - 1
+
+
+def _svhn(file: Path) -> tuple[np.ndarray, np.ndarray]:
+    """The sample axis comes last, and the digit 0 has the label 10."""
+    from scipy.io import loadmat
+
+    arrays = loadmat(file)
+    return np.moveaxis(arrays["X"], -1, 0), arrays["y"].ravel().astype(int) % 10
+
+
+_FILES: dict[str, tuple[Callable, list[str]]] = {
+    "mnist": (_mnist, ["train-images-idx3-ubyte.gz", "train-labels-idx1-ubyte.gz"]),
+    "mnist-test": (_mnist, ["t10k-images-idx3-ubyte.gz", "t10k-labels-idx1-ubyte.gz"]),
+    "usps": (_usps, ["usps.bz2"]),
+    "usps-test": (_usps, ["usps.t.bz2"]),
+    "svhn": (_svhn, ["train_32x32.mat"]),
+}
+
+
+def read_digits(root: Path, domains: Sequence[str]) -> dict[str, Images]:
+    """Finds the files up to two folders down, compressed or not."""
+    present = {
+        file.name: file for depth in ("*/*/*", "*/*", "*") for file in root.glob(depth) if file.is_file()
+    }
+    found: dict[str, Images] = {}
+    for domain in domains:
+        parse, names = _FILES[domain]
+        files = [file for name in names if (file := present.get(name) or present.get(Path(name).stem))]
+        if len(files) == len(names):
+            found[domain] = PackedImages(files, parse)
+    if not found:
+        expected = (name for _, names in _FILES.values() for name in names)
+        raise UdabenchError(f"{root} has none of the official files: {some(expected, 10)}.")
+    return found
