@@ -1,5 +1,6 @@
-"""Choosing where to compute."""
+"""Where, and in what precision, to compute."""
 
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -39,3 +40,8 @@ def single_threaded() -> Iterator[None]:
             yield
     finally:
         torch.set_num_threads(threads)
+
+
+def checksum(tensor: torch.Tensor) -> int:
+    """A quick digest of a tensor's values."""
+    return zlib.crc32(tensor.detach().cpu().flatten().view(torch.uint8).numpy().data)

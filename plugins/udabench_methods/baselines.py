@@ -15,6 +15,9 @@ class SourceOnly(udabench.LossMethod):
     name = "source-only"
     family = "baseline"
 
+    def stages(self) -> list[udabench.Stage]:
+        return [self.source_stage()]
+
 
 @dataclass(frozen=True)
 class Linear(udabench.Method):

@@ -1,13 +1,14 @@
-"""BJDA."""
+"""BJDA, its variants and its ablations."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 import udabench
-from udabench import Batch, Terms
-from udabench.blocks import class_means, distances, entropy, kernel_bures, masked_mean, one_hot
+from udabench import Batch, Terms, blocks
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,10 @@ class Bjda(udabench.LossMethod):
     Prototypes are the source batch's class means; a target row's own class is its predicted one.
     Eq. 8 prints a sum, which swamps the other terms, so this takes the mean. The paper's
     "300 iterations" are read as epochs: its learning rate needs that many.
+
+    For the ablations, `alignment` puts another discrepancy in place of Bures, and a number for
+    `margin` takes the place of H(p). Target rows less confident than `threshold` are left out of
+    the Bures and margin terms.
     """
 
     name = "bjda"
@@ -29,22 +34,83 @@ class Bjda(udabench.LossMethod):
 
     weight: float = 0.5
     margin_weight: float = 0.3
+    alignment: Literal["bures", "wasserstein", "density", "lmmd"] = "bures"
+    margin: float | None = None
+    threshold: float = 0.0
 
     def loss(self, source: Batch, target: Batch, progress: Tensor) -> Terms:
-        labels = one_hot(source.labels, source.model.num_classes).to(target.probs.dtype)
-        alignment = kernel_bures(source.embedding, target.embedding) + kernel_bures(labels, target.probs)
-        return {
-            "alignment": self.weight * alignment,
-            "margin": self.margin_weight * dynamic_margin(source, target),
-        }
+        kept, terms = target.probs.amax(1) >= self.threshold, {}
+        if self.weight:
+            terms["alignment"] = self.weight * self.misalignment(source, target, kept)
+        if self.margin_weight:
+            terms["margin"] = self.margin_weight * self.margin_loss(source, target, kept)
+        return terms
+
+    def misalignment(self, source: Batch, target: Batch, kept: Tensor) -> Tensor:
+        z_s, z_t, p_t = source.embedding, target.embedding, target.probs
+        y_s = blocks.one_hot(source.labels, source.model.num_classes).to(p_t.dtype)
+        # The kernels ignore the embedding's scale; plain distances get rows of unit length to match.
+        match self.alignment:
+            case "bures":
+                return blocks.kernel_bures(z_s, z_t, kept=kept) + blocks.kernel_bures(y_s, p_t, kept=kept)
+            case "wasserstein":
+                return _wasserstein(normalize(z_s), normalize(z_t)) + _wasserstein(y_s, p_t)
+            case "density":
+                return blocks.density_divergence(normalize(z_s), normalize(z_t), source.labels, p_t.argmax(1))
+            case "lmmd":
+                return blocks.local_mmd(z_s, z_t, source.labels, p_t)
+
+    def margin_loss(self, source: Batch, target: Batch, kept: Tensor) -> Tensor:
+        """Eq. 8 over both batches. A row whose class has no prototype does not count."""
+        rows, labels, kept = pseudo_labelled(source, target, kept)
+        members = blocks.one_hot(labels, source.model.num_classes)
+        prototypes, present = blocks.class_means(source.embedding, members[: len(source.labels)])
+        own, gaps = members & present, blocks.distances(rows, prototypes)
+        nearest_other = gaps.masked_fill(own | ~present, torch.inf).amin(1)
+        dynamic = blocks.entropy(torch.cat([source.probs, target.probs])).detach()
+        margin = dynamic if self.margin is None else self.margin
+        return blocks.masked_mean(((gaps * own).sum(1) - nearest_other + margin).relu(), own.any(1) & kept)
 
 
-def dynamic_margin(source: Batch, target: Batch) -> Tensor:
-    """Eq. 8 over both batches. A row whose class has no prototype, or no rival, does not count."""
-    classes = source.model.num_classes
-    prototypes, present = class_means(source.embedding, one_hot(source.labels, classes))
-    own = one_hot(torch.cat([source.labels, target.probs.argmax(1)]), classes) & present
-    gaps = distances(torch.cat([source.embedding, target.embedding]), prototypes)
-    nearest_other = gaps.masked_fill(own | ~present, torch.inf).amin(1)
-    margins = entropy(torch.cat([source.probs, target.probs])).detach()
-    return masked_mean(((gaps * own).sum(1) - nearest_other + margins).relu(), own.any(1))
+@dataclass(frozen=True)
+class BjdaPl(Bjda):
+    """BJDA on confidently pseudo-labelled target rows only.
+
+    The paper gives no threshold; 0.8 is SCDA's.
+    """
+
+    name = "bjda-pl"
+
+    threshold: float = 0.8
+
+
+@dataclass(frozen=True)
+class BjdaTriplet(Bjda):
+    """BJDA with a fixed-margin triplet loss in place of the dynamic margin.
+
+        L_trip = mean of max(0, |z - z_positive| - |z - z_negative| + margin)                (Eq. 7)
+
+    over the violating triplets of source and pseudo-labelled target rows.
+    """
+
+    name = "bjda-triplet"
+
+    margin: float = 1.0
+
+    def margin_loss(self, source: Batch, target: Batch, kept: Tensor) -> Tensor:
+        rows, labels, kept = pseudo_labelled(source, target, kept)
+        return blocks.triplet_loss(blocks.root(blocks.pooled_squares(rows)), labels, self.margin, kept)
+
+
+def pseudo_labelled(source: Batch, target: Batch, kept: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Both batches as one: embeddings, true or predicted labels, and which rows count."""
+    return (
+        torch.cat([source.embedding, target.embedding]),
+        torch.cat([source.labels, target.probs.argmax(1)]),
+        torch.cat([torch.ones_like(source.labels, dtype=torch.bool), kept]),
+    )
+
+
+def _wasserstein(source: Tensor, target: Tensor) -> Tensor:
+    cost = blocks.squared_distances(source, target)
+    return (blocks.exact_plan(cost) * cost).sum()

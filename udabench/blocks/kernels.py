@@ -1,6 +1,7 @@
-"""Distances, kernels and the discrepancies built on them."""
+"""Distances and kernels."""
 
-import math
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,41 +14,46 @@ def squared_distances(a: Tensor, b: Tensor) -> Tensor:
 
 def distances(a: Tensor, b: Tensor) -> Tensor:
     """Euclidean distances, with a finite gradient where two rows coincide."""
-    return squared_distances(a, b).clamp(min=1e-12).sqrt()
+    return root(squared_distances(a, b))
 
 
-def pooled_squares(source: Tensor, target: Tensor) -> Tensor:
-    """The (n + m, n + m) squared distances among the rows of both, the source's first."""
-    both = torch.cat([source, target])
-    both = both - both.detach().mean(0)  # distances between rows far from the origin would lose digits
-    return squared_distances(both, both)
+def root(squares: Tensor) -> Tensor:
+    """A square root with a finite gradient at 0."""
+    return squares.clamp(min=1e-12).sqrt()
 
 
-def gaussian_kernel(squares: Tensor, bandwidth: float | None = None) -> Tensor:
-    """exp(-d² / bandwidth) from squared distances; by default their mean, which carries no gradient."""
-    return torch.exp(squares / -(bandwidth or squares.detach().mean().clamp(min=1e-12)))
+def pooled_squares(*groups: Tensor) -> Tensor:
+    """The squared distances among the rows of all groups together, with an exact zero diagonal."""
+    rows = torch.cat(groups)
+    products = _Gram.apply(rows - rows.detach().mean(0))  # a far origin would cost the distances digits
+    lengths = products.diagonal()
+    return (lengths[:, None] + lengths - 2 * products).clamp(min=0)
 
 
-def nuclear_norm(matrix: Tensor) -> Tensor:
-    """The sum of the singular values."""
-    finite = matrix.nan_to_num(0.0, 0.0, 0.0)  # let the loop report a divergence, not the solver
-    return torch.linalg.svdvals(finite).sum() + 0 * matrix.sum()
+def gaussian_kernel(
+    squares: Tensor, bandwidth: float | None = None, scales: Sequence[float] = (1,)
+) -> Tensor:
+    """The sum over `scales` of exp(-d² / (scale · bandwidth)), from squared distances.
 
-
-def bures(source: Tensor, target: Tensor, cross: Tensor) -> Tensor:
-    """The squared Bures-Wasserstein distance between two samples' covariances in a kernel's space.
-
-        tr(K_ss H) / n + tr(K_tt H) / m - 2 |H K_st H|_* / sqrt(n m)
-
-    from the kernel blocks K_ss (n, n), K_tt (m, m) and K_st (n, m), where H centres
-    (Zhang, Wang and Nehorai, TPAMI 2020).
+    The default bandwidth is their mean, which carries no gradient.
     """
-    spread = sum(block.diagonal().mean() - block.mean() for block in (source, target))
-    centred = cross - cross.mean(0)
-    return spread - 2 * nuclear_norm(centred - centred.mean(1, keepdim=True)) / math.sqrt(cross.numel())
+    scaled = squares / -(bandwidth or squares.detach().mean().clamp(min=1e-12))
+    return torch.stack([(scaled / scale).exp() for scale in scales]).sum(0)
 
 
-def kernel_bures(source: Tensor, target: Tensor, bandwidth: float | None = None) -> Tensor:
-    """`bures` between two sets of rows, under one Gaussian kernel over both."""
-    n, kernel = len(source), gaussian_kernel(pooled_squares(source, target), bandwidth)
-    return bures(kernel[:n, :n], kernel[n:, n:], kernel[:n, n:])
+class _Gram(torch.autograd.Function):
+    """X Xᵀ, whose gradient takes one product where autograd would take two."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(rows: Tensor) -> Tensor:
+        return rows @ rows.T
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Tensor], output: Tensor) -> None:
+        ctx.save_for_backward(*inputs)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
+        return (gradient + gradient.T) @ ctx.saved_tensors[0]

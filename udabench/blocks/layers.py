@@ -1,9 +1,14 @@
 """Layers for heads and discriminators."""
 
+from contextlib import AbstractContextManager, nullcontext
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import leaky_relu
+from torch.nn.utils import parameters_to_vector
+
+_SLOPE = 0.2
 
 
 def linear(inputs: int, outputs: int) -> nn.Linear:
@@ -14,27 +19,58 @@ def linear(inputs: int, outputs: int) -> nn.Linear:
     return layer
 
 
-class MixedPrecision(nn.Sequential):
-    """Layers that multiply in bfloat16 while training, where the loop allows it.
+class MixedPrecision(nn.Module):
+    """A module that multiplies in bfloat16 while training, where the loop allows it.
 
     Weights, outputs and predictions stay float32.
     """
 
     mixed = False
 
+    def fast_products(self, inputs: Tensor) -> AbstractContextManager:
+        if self.mixed and self.training:
+            return torch.autocast(inputs.device.type, torch.bfloat16, cache_enabled=False)
+        return nullcontext()
+
+
+class Layers(MixedPrecision, nn.Sequential):
+    """`nn.Sequential` with `MixedPrecision`."""
+
     def forward(self, inputs: Tensor) -> Tensor:
-        if not (self.mixed and self.training):
-            return super().forward(inputs)
-        with torch.autocast(inputs.device.type, torch.bfloat16, cache_enabled=False):
+        with self.fast_products(inputs):
             return super().forward(inputs).to(inputs.dtype)
 
 
-class Perceptron(MixedPrecision):
+class Perceptron(Layers):
     """Fully connected layers of the given widths, with LeakyReLU(0.2) between them."""
 
     def __init__(self, *widths: int, activate_output: bool = False) -> None:
-        layers = [layer for pair in pairwise(widths) for layer in (linear(*pair), nn.LeakyReLU(0.2))]
+        layers = [layer for pair in pairwise(widths) for layer in (linear(*pair), nn.LeakyReLU(_SLOPE))]
         super().__init__(*(layers if activate_output else layers[:-1]))
+
+
+class Perceptrons(MixedPrecision):
+    """`count` independent perceptrons as one module. Row i of `weights` holds all of number i's."""
+
+    def __init__(self, count: int, *widths: int) -> None:
+        super().__init__()
+        self._widths = widths
+        members = [Perceptron(*widths).parameters() for _ in range(count)]
+        self.weights = nn.Parameter(
+            torch.stack([parameters_to_vector(member).detach() for member in members])
+        )
+
+    def forward(self, inputs: Tensor, weights: Tensor | None = None) -> Tensor:
+        """(rows, width), or one such batch a member, to (count, rows, outputs)."""
+        weights = self.weights if weights is None else weights
+        shapes = list(pairwise(self._widths))
+        parts = weights.split([size for m, n in shapes for size in (m * n, n)], dim=1)
+        hidden = inputs.expand(len(weights), -1, -1).mT  # columns, so gradients arrive in the weights' layout
+        with self.fast_products(inputs):
+            for depth, (matrix, bias) in enumerate(zip(parts[::2], parts[1::2], strict=True)):
+                hidden = leaky_relu(hidden, _SLOPE) if depth else hidden
+                hidden = torch.baddbmm(bias[..., None], matrix.unflatten(1, shapes[depth][::-1]), hidden)
+        return hidden.mT.to(inputs.dtype)
 
 
 class UnitLength(nn.Module):

@@ -1,11 +1,15 @@
 """The training loop."""
 
+import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from typing import TypeVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from udabench.devices import checksum
 from udabench.methods.method import Task
 from udabench.training.batch import Batch
 from udabench.training.feed import Feed
@@ -15,6 +19,10 @@ from udabench.training.stack import Stack
 from udabench.training.stages import Stage, Terms, Update
 
 _STEPS_BETWEEN_CHECKS = 100  # a check waits for the device
+_SOURCE_STAGES_KEPT = 4
+_SOURCE_STAGES: dict[tuple, tuple[dict[str, Tensor], dict[str, dict[int, Tensor]], float]] = {}
+
+Outcome = TypeVar("Outcome")
 
 
 class Loop:
@@ -30,13 +38,18 @@ class Loop:
 
     def train(self, stages: Sequence[Stage]) -> None:
         for number, stage in enumerate(stages):
-            self._train_stage(number, stage)
-        self._stack.adopt()
+            if number == 0 and stage.shared_as and len(self._models) == 1:
+                self._train_shared(stage)
+            else:
+                self._train_stage(number, stage)
+
+    def curves(self) -> list[dict[str, Tensor]]:
+        """For each run, every term's value at every step; NaN in the stages that lack the term."""
+        curves = {}
         for name, values in self._history.items():
-            curves = torch.full((len(self._models), self._steps_done), torch.nan)
-            curves[:, list(values)] = torch.stack(list(values.values()), dim=1).float().cpu()
-            for model, curve in zip(self._models, curves, strict=True):
-                model.curves[name] = curve
+            curves[name] = torch.full((len(self._models), self._steps_done), torch.nan)
+            curves[name][:, list(values)] = torch.stack(list(values.values()), dim=1).float().cpu()
+        return [{name: curve[run] for name, curve in curves.items()} for run in range(len(self._models))]
 
     def _train_stage(self, number: int, stage: Stage) -> None:
         tasks, size = self._tasks, self._batch_size
@@ -51,7 +64,7 @@ class Loop:
 
         for step in range(stage.steps):
             if stage.refresh and stage.refreshes_at(step):
-                self._refresh(stage)
+                self.on_whole_domains(stage.refresh)
                 source.reload_notes()
                 target.reload_notes()
             for (_, spec), optimizer in optimizers.items():
@@ -69,17 +82,34 @@ class Loop:
                 self._check_finite()
 
     @torch.no_grad()
-    def _refresh(self, stage: Stage) -> None:
-        assert stage.refresh
-        for model, task, *notes in zip(
-            self._models, self._tasks, self._source_notes, self._target_notes, strict=True
-        ):
-            model.eval()
-            stage.refresh(
-                Batch(model, task.source_features, notes[0]), Batch(model, task.target_features, notes[1])
-            )
+    def on_whole_domains(self, function: Callable[[Batch, Batch], Outcome]) -> list[Outcome]:
+        """Call `function(source, target)` for each run, as for prediction."""
+        outcomes = []
+        for run, (model, task) in enumerate(zip(self._models, self._tasks, strict=True)):
+            source = Batch(model.eval(), task.source_features, self._source_notes[run])
+            outcomes.append(function(source, Batch(model, task.target_features, self._target_notes[run])))
             model.train()
         self._stack.adopt()
+        return outcomes
+
+    def _train_shared(self, stage: Stage) -> None:
+        """A first stage that sees only the source, taken over from an earlier run where there was one."""
+        (model,), (task,) = self._models, self._tasks
+        head = nn.Sequential(model.encoder, model.classifier)
+        data = (task.source_features, task.source_labels, *head.state_dict().values())
+        key = (stage.shared_as, stage.steps, self._batch_size, task.seed, repr(head), *map(checksum, data))
+        if key in _SOURCE_STAGES:
+            weights, history, model.shared_seconds = _SOURCE_STAGES[key]
+            head.load_state_dict(weights)
+            self._history |= {name: dict(values) for name, values in history.items()}
+            self._steps_done = stage.steps
+            return
+        started = time.perf_counter()
+        self._train_stage(0, stage)
+        history = {name: dict(values) for name, values in self._history.items()}
+        _SOURCE_STAGES[key] = deepcopy(head.state_dict()), history, time.perf_counter() - started
+        if len(_SOURCE_STAGES) > _SOURCE_STAGES_KEPT:
+            del _SOURCE_STAGES[next(iter(_SOURCE_STAGES))]
 
     def _check_finite(self) -> None:
         recent = range(self._steps_done - _STEPS_BETWEEN_CHECKS, self._steps_done)

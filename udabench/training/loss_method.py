@@ -14,7 +14,7 @@ from udabench.devices import has_bfloat16
 from udabench.methods.method import Method, Task
 from udabench.training.batch import Batch
 from udabench.training.loop import Loop
-from udabench.training.model import Model
+from udabench.training.model import Head, Model
 from udabench.training.optimizers import SGD, Optimizer
 from udabench.training.stages import Stage, Terms, Update
 
@@ -32,6 +32,7 @@ class LossMethod(Method):
     lr: float = 0.01
     momentum: float = 0.9
     weight_decay: float = 5e-4
+    head: Head = "mlp"
     precision: Literal["auto", "float32"] = "auto"  # auto: bfloat16 products where the hardware has them
 
     def __post_init__(self) -> None:
@@ -61,11 +62,23 @@ class LossMethod(Method):
     def stages(self) -> Sequence[Stage]:
         return [Stage(self.steps, [Update(self.objective, {"": self.optimizer()})])]
 
+    def source_stage(self) -> Stage:
+        """Training on the source alone. As a first stage, it is done once for all targets and methods."""
+        optimizer = LossMethod.optimizer(self)
+        update = Update(_source_loss, {"encoder": optimizer, "classifier": optimizer})
+        return Stage(
+            self.steps, [update], shared_as=(self.lr, self.momentum, self.weight_decay, self.precision)
+        )
+
+    def diagnose(self, source: Batch, target: Batch) -> dict[str, Tensor]:
+        """Small tensors about the whole domains after training, which the run's record keeps."""
+        return {}
+
     def objective(self, source: Batch, target: Batch, progress: Tensor) -> Terms:
         terms = self.loss(source, target, progress)
         if not isinstance(terms, dict):
             raise TypeError('`loss` must return named terms, as in {"entropy": tensor}.')
-        return {"cross_entropy": cross_entropy(source.logits, source.labels)} | terms
+        return _source_loss(source, target, progress) | terms
 
     def fit(self, task: Task) -> Model:
         return self.fit_together([task])[0]
@@ -76,7 +89,12 @@ class LossMethod(Method):
         if any(other.steps != method.steps for other in others):
             raise ValueError("Runs of different lengths cannot be stacked.")
         models = [method.new_model(task) for task in tasks]
-        Loop(models, tasks, method.batch_size).train(method.stages())
+        loop = Loop(models, tasks, method.batch_size)
+        loop.train(method.stages())
+        for model, *findings in zip(
+            models, loop.curves(), loop.on_whole_domains(method.diagnose), strict=True
+        ):
+            model.curves, model.diagnostics = findings
         return [model.eval() for model in models]
 
     def in_steps(self, task: Task) -> Self:
@@ -91,7 +109,7 @@ class LossMethod(Method):
         features = task.source_features
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(task.seed)
-            model = Model(features.shape[1], task.num_classes)
+            model = Model(features.shape[1], task.num_classes, self.head)
             self.build(model, task)
         model.to(features.device, features.dtype).rescale.fit(features)
         mixed = self.precision == "auto" and features.dtype == torch.float32 and has_bfloat16(features.device)
@@ -99,3 +117,7 @@ class LossMethod(Method):
             if isinstance(module, MixedPrecision):
                 module.mixed = mixed
         return model
+
+
+def _source_loss(source: Batch, target: Batch, progress: Tensor) -> Terms:
+    return {"cross_entropy": cross_entropy(source.logits, source.labels)}

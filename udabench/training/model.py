@@ -1,9 +1,14 @@
 """The trainable head on top of the cached features."""
 
+import math
+from typing import TYPE_CHECKING, Any, Literal
+
 import torch
 from torch import Tensor, nn
 
-from udabench.blocks import Perceptron, linear
+from udabench.blocks import Layers, Perceptron, linear
+
+Head = Literal["mlp", "lenet"]
 
 _ROWS_AT_ONCE = 2048
 
@@ -14,22 +19,55 @@ class Model(nn.Module):
     Once trained it is the method's predictor.
     """
 
-    def __init__(self, features: int, num_classes: int) -> None:
+    def __init__(self, features: int, num_classes: int, head: Head = "mlp") -> None:
         super().__init__()
         self.num_classes = num_classes
-        self.width = 512  # of the embedding
+        self.width = 512 if head == "mlp" else 500  # of the embedding
         self.rescale = Rescale(features)
-        self.encoder: nn.Module = Perceptron(features, 1024, self.width, activate_output=True)
+        self.encoder: nn.Module = _ENCODERS[head](features, self.width)
         self.classifier: nn.Module = linear(self.width, num_classes)
         self.curves: dict[str, Tensor] = {}  # by loss term, its value at every step
+        self.diagnostics: dict[str, Tensor] = {}  # see `LossMethod.diagnose`
+        self.shared_seconds = 0.0  # what the stages taken over from another run had cost it
 
     def embed(self, features: Tensor) -> Tensor:
         if self.training:
             return self.encoder(self.rescale(features))
         return torch.cat([self.encoder(self.rescale(rows)) for rows in features.split(_ROWS_AT_ONCE)])
 
+    def logits(self, features: Tensor) -> Tensor:
+        return self.classifier(self.embed(features))
+
     def forward(self, features: Tensor) -> Tensor:
-        return self.classifier(self.embed(features)).softmax(1)
+        return self.logits(features).softmax(1)
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...  # whatever a method attached
+
+
+def _perceptron(features: int, width: int) -> nn.Module:
+    """BJDA's feature extractor."""
+    return Perceptron(features, 1024, width, activate_output=True)
+
+
+def _lenet(features: int, width: int) -> nn.Module:
+    """The LeNet of ADDA and WUDM, for rows that are square grey images."""
+    side = math.isqrt(features)
+    if side**2 != features or side < 16:
+        raise ValueError(
+            f"LeNet needs the pixels of square images, 16 or more a side; not {features} features."
+        )
+    layers = Layers(
+        nn.Unflatten(1, (1, side, side)),
+        *(nn.Conv2d(1, 20, 5), nn.MaxPool2d(2), nn.ReLU()),
+        *(nn.Conv2d(20, 50, 5), nn.MaxPool2d(2), nn.ReLU()),
+        *(nn.Flatten(), linear(50 * ((side - 12) // 4) ** 2, width), nn.ReLU()),
+    )
+    return layers.to(memory_format=torch.channels_last)
+
+
+_ENCODERS = {"mlp": _perceptron, "lenet": _lenet}
 
 
 class Rescale(nn.Module):

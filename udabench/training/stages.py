@@ -1,6 +1,6 @@
 """How a deep method describes its training: stages, each a repeated sequence of updates."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 from torch import Tensor
@@ -38,6 +38,7 @@ class Stage:
     balanced: bool = False  # whether source batches hold every class equally often
     refresh: Callable[[Batch, Batch], None] | None = None
     refresh_every: int | None = None
+    shared_as: Hashable = None  # set by `LossMethod.source_stage`: the settings that decide its outcome
 
     def refreshes_at(self, step: int) -> bool:
         return step % (self.refresh_every or self.steps) == 0

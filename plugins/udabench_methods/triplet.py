@@ -1,0 +1,56 @@
+"""The triplet baselines."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+from torch.nn.functional import normalize
+
+import udabench
+from udabench import Batch, Terms, blocks
+from udabench_methods.bjda import pseudo_labelled
+
+
+@dataclass(frozen=True)
+class Triplet(udabench.LossMethod):
+    """Cross-entropy plus a fixed-margin triplet loss, on the source alone.
+
+        L = CE + weight · mean of max(0, d(z, z_positive) - d(z, z_negative) + margin)
+
+    over the violating triplets, where d is the squared distance between embeddings of unit length.
+    """
+
+    name = "triplet"
+    family = "metric"
+    paper = "Schroff, Kalenichenko and Philbin, CVPR 2015: FaceNet"
+
+    weight: float = 1.0
+    margin: float = 0.3
+
+    def loss(self, source: Batch, target: Batch, progress: Tensor) -> Terms:
+        return self.triplets(source.embedding, source.labels)
+
+    def triplets(self, rows: Tensor, labels: Tensor, kept: Tensor | None = None) -> Terms:
+        gaps = blocks.pooled_squares(normalize(rows))
+        return {"triplet": self.weight * blocks.triplet_loss(gaps, labels, self.margin, kept)}
+
+
+@dataclass(frozen=True)
+class TripDa(Triplet):
+    """Joint MMD, plus triplets over source and confidently pseudo-labelled target rows.
+
+        L = CE + mmd_weight · JMMD + weight · triplet loss
+
+    Reconstructed from descriptions, since neither its text nor its code was at hand. Pseudo-labels
+    come from the current batch; until predictions pass `threshold`, only JMMD adapts.
+    """
+
+    name = "tripda"
+    paper = "Deng, Zheng, Sun and Jiao, TCSVT 2021: Rethinking Triplet Loss for Domain Adaptation"
+
+    mmd_weight: float = 1.0
+    threshold: float = 0.9
+
+    def loss(self, source: Batch, target: Batch, progress: Tensor) -> Terms:
+        jmmd = blocks.joint_mmd(source.embedding, target.embedding, source.probs, target.probs)
+        confident = target.probs.amax(1) >= self.threshold
+        return {"jmmd": self.mmd_weight * jmmd} | self.triplets(*pseudo_labelled(source, target, confident))
