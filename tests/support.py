@@ -49,12 +49,12 @@ def shifted(domain, classes=4, per_class=15, width=12):
     return features.astype(np.float32), labels
 
 
-def make_task(seed=0, dtype=torch.float32, per_class=15, **shape):
+def make_task(seed=0, dtype=torch.float32, per_class=15, device="cpu", **shape):
     (source, labels), (target, _) = (
         shifted(domain, per_class=per_class + domain, **shape) for domain in (0, 1)
     )
-    source, target = (torch.from_numpy(features).to(dtype) for features in (source, target))
-    return udabench.Task(source, torch.from_numpy(labels), target, int(labels.max()) + 1, seed)
+    source, target = (torch.from_numpy(features).to(device, dtype) for features in (source, target))
+    return udabench.Task(source, torch.from_numpy(labels).to(device), target, int(labels.max()) + 1, seed)
 
 
 def import_arrays(name, domains, backbone="made-up", **options):

@@ -5,7 +5,7 @@ import torch
 
 from support import make_task
 from udabench import Batch
-from udabench_methods.bjda import Bjda, dynamic_margin
+from udabench_methods.bjda import Bjda
 
 
 def test_the_dynamic_margin_is_equation_8_row_by_row():
@@ -21,4 +21,6 @@ def test_the_dynamic_margin_is_equation_8_row_by_row():
                 gaps = [np.linalg.norm(row - prototype) for prototype in prototypes]
                 if label < 3:
                     terms.append(max(0, gaps.pop(label) - min(gaps) + scipy.stats.entropy(probs)))
-        assert dynamic_margin(source, target).item() == pytest.approx(np.mean(terms))
+        assert Bjda().margin_loss(source, target, torch.ones(64, dtype=torch.bool)).item() == pytest.approx(
+            np.mean(terms)
+        )

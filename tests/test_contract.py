@@ -55,3 +55,15 @@ def test_degenerate_data_gives_probabilities(name, case):
 @pytest.mark.parametrize("name", DEEP)
 def test_a_batch_of_one_gives_probabilities(name):
     predict(quick(name, batch_size=1), make_task())
+
+
+@pytest.mark.parametrize("name", DEEP)
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_stacked_runs_agree_with_single_runs_over_ten_steps(name, device):
+    tasks = [make_task(seed, torch.float64, per_class=10 + seed, device=device) for seed in range(2)]
+    method = quick(name, steps=10)
+    for task, stacked in zip(tasks, method.fit_together(tasks), strict=True):
+        single = method.fit(task)
+        torch.testing.assert_close(
+            stacked(task.target_features), single(task.target_features), atol=1e-6, rtol=0
+        )

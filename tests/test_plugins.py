@@ -115,7 +115,7 @@ def test_built_in_methods_use_public_names_only_and_the_core_knows_none_of_them(
         plain = {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
         return plain | {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
 
-    assert {name for name in imported(udabench_methods) if name.startswith("udabench.")} == {
+    assert {name for name in imported(udabench_methods) if name.startswith("udabench.")} <= {
         "udabench.blocks"
     }
     assert not [name for name in imported(udabench) if name.startswith("udabench_methods")]

@@ -34,5 +34,6 @@ def main() -> None:
     """
 
 
-for command in (demo.demo, data.data, data.extract, data.import_, results.run, results.report, listing.list_):
-    main.add_command(command)
+for module in (demo, data, results, listing):
+    for command in module.COMMANDS:
+        main.add_command(command)

@@ -57,3 +57,6 @@ def import_(name: str, assignments: tuple[str, ...], backbone: str, **choices: A
             raise udabench.UsageError(f"Name each domain once, as DOMAIN=FILE; not '{assignment}'.")
         files[domain] = file
     print_feature_files(udabench.import_features(name, backbone, files, **choices))
+
+
+COMMANDS = [data, extract, import_]

@@ -26,3 +26,6 @@ def demo(backbone: str, device: str | None) -> None:
     print_results(results)
     say(f"\nNext:  udabench report --suite {NAME} --format latex\n       udabench list methods")
     sys.exit(1 if results.failed else 0)
+
+
+COMMANDS = [demo]

@@ -93,3 +93,6 @@ def list_(what: str, plugins: tuple[str, ...]) -> None:
     from udabench.plugins.registry import Registry
 
     _LISTS[what](Registry(plugins))
+
+
+COMMANDS = [list_]

@@ -17,6 +17,11 @@ def _together(*options: Callable) -> Callable:
     return decorate
 
 
+def _submitit_parameters(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict | None:
+    pairs = [text.partition("=")[::2] for text in texts]
+    return {key: int(value) if value.isdecimal() else value for key, value in pairs} or None
+
+
 plugins = click.option("--plugin", "plugins", multiple=True, metavar="FILE.py", help="Load a plugin file.")
 suite = click.option("--suite", required=True, metavar="NAME", help="See `udabench list suites`.")
 tasks = click.option("--task", "tasks", multiple=True, metavar="SOURCE:TARGET", help="Only this task.")
@@ -28,6 +33,19 @@ extraction = _together(
     click.option("--image-size", type=int, metavar="PIXELS", help="Instead of the weights' own."),
     click.option("--skip-broken", is_flag=True, help="Leave unreadable images out, and record that."),
     device,
+)
+machine = _together(
+    click.option("--jobs", type=int, metavar="N", help="Worker processes.  [default: one a core or GPU]"),
+    click.option(
+        "--stack", type=int, metavar="N", help="Runs trained as one.  [default: all that fit a GPU]"
+    ),
+    click.option(
+        "--slurm",
+        multiple=True,
+        metavar="KEY=VALUE",
+        callback=_submitit_parameters,
+        help="Submit to Slurm with this submitit parameter, such as slurm_partition=gpu.",
+    ),
 )
 output = _together(
     click.option(

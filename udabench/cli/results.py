@@ -21,7 +21,7 @@ from udabench.cli.output import print_results
 @click.option("--preset", metavar="NAME", help="`paper` uses each paper's own recipe.")
 @options.plugins
 @options.extraction
-@click.option("--jobs", type=int, metavar="N", help="Runs at once.  [default: one a core]")
+@options.machine
 @options.output
 def run(assignments: tuple[str, ...], format_: str, output: Path | None, **choices: Any) -> None:
     """Compare methods on a suite. Only runs without a record are done.
@@ -45,3 +45,6 @@ def run(assignments: tuple[str, ...], format_: str, output: Path | None, **choic
 def report(format_: str, output: Path | None, **choices: Any) -> None:
     """Print a suite's table from the stored records."""
     print_results(udabench.report(**choices), format_, output)
+
+
+COMMANDS = [run, report]

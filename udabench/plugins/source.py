@@ -14,7 +14,10 @@ from udabench.home import digest
 
 _CORE = Path(__file__).parent.parent
 # The parts of the core that can change a run's predictions or its score.
-_RESULT_CODE = ("blocks/*.py", "training/*.py", "methods/method.py", "protocols/tasks.py", "runs/work.py")
+_RESULT_CODE = (
+    *("blocks/*.py", "training/*.py", "methods/method.py", "protocols/tasks.py"),
+    *("runs/loading.py", "runs/outcome.py", "results/scoring.py"),
+)
 _FILE_PLUGIN = "udabench_plugin_"
 
 _first_seen: dict[int, tuple[object, bytes]] = {}

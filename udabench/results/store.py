@@ -42,6 +42,10 @@ class Store:
     def get(self, key: str) -> Record | None:
         return _read(self.folder / f"{key}.json")
 
+    def succeeded(self, key: str) -> Record | None:
+        record = self.get(key)
+        return record if record and record.status == "ok" else None
+
     def records(self) -> list[Record]:
         return [record for path in self.folder.glob("[!.]*.json") if (record := _read(path))]
 

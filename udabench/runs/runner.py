@@ -1,12 +1,9 @@
 """`udabench run`."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
-
-import joblib
 
 from udabench.console import progress_bar, say
 from udabench.devices import choose_device
@@ -15,11 +12,13 @@ from udabench.features.source import FeatureRequest
 from udabench.methods.settings import MethodSpec, configure
 from udabench.plugins.registry import PluginFiles, Registry
 from udabench.protocols.local import known_suites
+from udabench.protocols.protocol import prepare
 from udabench.reports.results import Results
 from udabench.results.record import Record
 from udabench.results.store import Store
+from udabench.runs.cluster import Cluster
 from udabench.runs.plan import Run, plan_runs
-from udabench.runs.pool import Job, execute
+from udabench.runs.pool import Machine
 
 MAX_SEEDS = 1000
 
@@ -39,48 +38,47 @@ def run(
     skip_broken: bool = False,
     jobs: int | None = None,
     device: str | None = None,
+    stack: int | None = None,
+    slurm: Mapping[str, Any] | None = None,
 ) -> Results:
     """Compare methods on a suite, running only what has no record yet.
 
     A method is a name (`"bjda"`, `"bjda:lr=0.003"`), a class or an instance. A run that fails is
-    recorded as failed, and the others go on.
+    recorded as failed, and the others go on. With `slurm`, submitit's parameters, `jobs`, `device` and
+    `stack` apply to each node.
     """
     if not 1 <= seeds <= MAX_SEEDS:
         raise UsageError(f"seeds must be from 1 to {MAX_SEEDS}, not {seeds}.")
-    if jobs is not None and jobs < 1:
-        raise UsageError(f"jobs must be at least 1, not {jobs}.")
+    if any(count is not None and count < 1 for count in (jobs, stack)):
+        raise UsageError("jobs and stack must be at least 1.")
     registry = Registry(plugins)
     suites = known_suites(registry)
     if suite not in suites:
         raise unknown("suite", suite, suites)
     specs = methods if isinstance(methods, Sequence) and not isinstance(methods, str) else [methods]
     variants = configure(specs, registry.methods, suites[suite].recipe, settings or {}, preset)
-    chosen = choose_device(device)
-    request = FeatureRequest(backbone, preprocess, image_size, device, skip_broken)
-    runs = plan_runs(variants, suites[suite], tasks, seeds, request, registry)
+    machine, here = Machine(device, jobs, stack), choose_device(device if slurm is None else None)
+    request = FeatureRequest(backbone, preprocess, image_size, str(here), skip_broken)
+    runs = plan_runs(variants, prepare(suites[suite], tasks, request, registry), seeds)
+    return Results(complete(runs, machine if slurm is None else Cluster(slurm, machine)))
 
+
+def complete(runs: Sequence[Run], where: Machine | Cluster) -> list[Record]:
+    """The records of runs of one suite, from the store where it has them."""
+    suite = runs[0].record.suite
     store = Store.of(suite)
-    done = {record.key: record for r in runs if (record := store.get(r.record.key)) and record.status == "ok"}
-    missing = [r for r in runs if r.record.key not in done]
-    say(f"{suite}: {len(missing)} of {len(runs)} runs to do, on {chosen}.")
+    done = {record.key: record for run in runs if (record := store.succeeded(run.record.key))}
+    missing = [run for run in runs if run.record.key not in done]
+    say(f"{suite}: {len(missing)} of {len(runs)} runs to do.")
     if missing:
-        workers = jobs or (joblib.cpu_count(only_physical_cores=True) if chosen.type == "cpu" else 1)
         with (
             progress_bar("Running", len(missing), "runs") as advance,
-            closing(execute(_jobs(missing), [chosen] * workers, store)) as finished,
+            closing(where.execute(missing, store)) as ends,
         ):
-            for records in finished:
+            for records in ends:
                 done |= {record.key: record for record in records}
                 advance(len(records))
-    return Results([_as_planned(done[r.record.key], r.record) for r in runs])
-
-
-def _jobs(runs: Sequence[Run]) -> list[Job]:
-    """One job a fit, task by task, so that a worker can keep its features loaded."""
-    jobs: dict[object, list[Run]] = defaultdict(list)
-    for r in sorted(runs, key=lambda r: r.record.task):
-        jobs[id(r.method), r.record.task, None if r.method.deterministic else r.record.seed].append(r)
-    return list(jobs.values())
+    return [_as_planned(done[run.record.key], run.record) for run in runs]
 
 
 def _as_planned(record: Record, planned: Record) -> Record:

@@ -1,0 +1,150 @@
+"""Stacks, workers and clusters change how fast a table comes, not what it says."""
+
+import shutil
+import signal
+from dataclasses import dataclass
+
+import pytest
+import torch
+
+import udabench
+from support import cli, import_shifted, make_task, predicting, runs, write_method, write_plugin
+from udabench.training.loop import Loop
+from udabench_methods.baselines import SourceOnly
+from udabench_methods.ruda import Ruda
+
+QUICK = [
+    "--suite",
+    "toy",
+    "--seeds",
+    2,
+    "--set",
+    "steps=10",
+    "--set",
+    "batch_size=16",
+    "--set",
+    "precision=float32",
+]
+
+
+@pytest.fixture
+def stacks(monkeypatch):
+    """The size of each stack that was tried."""
+    sizes, start = [], Loop.__init__
+
+    def spy(self, models, *arguments):
+        sizes.append(len(models))
+        start(self, models, *arguments)
+
+    monkeypatch.setattr(Loop, "__init__", spy)
+    return sizes
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_a_stacked_table_equals_one_of_single_runs(toy, home, stacks, device):
+    single = runs("bjda", *QUICK, "--device", "cpu")
+    shutil.rmtree(home / "results")
+    stacked = runs("bjda", *QUICK, "--stack", 4, "--device", device)
+    assert stacks == [1, 1, 1, 1, 4]
+    assert [run["accuracy"] for run in stacked] == pytest.approx([run["accuracy"] for run in single], abs=2)
+
+
+def test_a_stack_that_runs_out_of_memory_shrinks(toy, stacks, monkeypatch):
+    train = Loop.train
+
+    def cramped(self, stages):
+        if stacks[-1] > 2:
+            raise torch.OutOfMemoryError
+        train(self, stages)
+
+    monkeypatch.setattr(Loop, "train", cramped)
+    runs("bjda", *QUICK, "--stack", 4)
+    assert stacks == [4, 2, 2]
+
+
+def test_a_loss_that_cannot_be_stacked_runs_one_at_a_time(toy, stacks):
+    plugin = write_plugin("""
+        @dataclass(frozen=True)
+        class Mine(udabench.LossMethod):
+            name = "mine"
+            def loss(self, source, target, progress):
+                return {"sure": target.probs[target.probs > 0.5].sum()}
+    """)
+    assert (
+        "one run at a time"
+        in cli("run", "mine", "--plugin", plugin, *QUICK, "--stack", 4, "--jobs", 1).stderr
+    )
+    assert stacks == [4, 1, 1, 1, 1]
+
+
+def test_stacks_are_sized_to_the_gpus(toy, monkeypatch):
+    def plan(free_bytes):
+        planned = []
+        monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (free_bytes, free_bytes))
+        monkeypatch.setattr(
+            "udabench.runs.pool._in_workers", lambda *arguments: planned.extend(arguments[:2]) or 1 / 0
+        )
+        with pytest.raises(ZeroDivisionError):
+            udabench.run("bjda", "toy", seeds=8)
+        return [len(job) for queue in planned[0] for job in queue], [str(device) for device in planned[1]]
+
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    assert plan(2**36) == ([8, 8], ["cuda:0", "cuda:1"])
+    assert plan(2**28)[0] == [2] * 8
+
+
+def test_a_shared_source_phase_changes_no_result():
+    @dataclass(frozen=True)
+    class Unshared(Ruda):
+        def source_stage(self):
+            return udabench.Stage(self.steps, super().source_stage().updates)
+
+    task, settings = make_task(seed=77), {"steps": 6, "batch_size": 8}
+    assert SourceOnly(**settings).fit(task).shared_seconds == 0
+    shared = Ruda(**settings).fit(task)
+    assert shared.shared_seconds > 0
+    torch.testing.assert_close(
+        shared.state_dict(), Unshared(**settings).fit(task).state_dict(), rtol=0, atol=0
+    )
+    assert SourceOnly(**settings, lr=0.02).fit(task).shared_seconds == 0
+    task.source_labels[0] = 1
+    assert SourceOnly(**settings).fit(task).shared_seconds == 0
+
+
+def test_a_cluster_job_that_is_killed_loses_only_its_unfinished_runs(toy):
+    plugin = write_method(f"""
+        import os
+        if os.path.exists("started") and not os.path.exists("killed"):
+            open("killed", "w").close()
+            os.kill(os.getpid(), {int(signal.SIGKILL)})
+        open("started", "w").close()
+        {predicting(0)}
+    """)
+    command = [
+        "mine",
+        "--suite",
+        "toy",
+        "--task",
+        "a:b",
+        "--seeds",
+        3,
+        "--plugin",
+        plugin,
+        "--slurm",
+        "cluster=local",
+    ]
+    first = runs(*command, code=1)
+    assert [run["status"] for run in first] == ["ok", "failed", "failed"]
+    assert "ended early" in first[1]["error"]
+    second = runs(*command)
+    assert second[0] == first[0]
+    assert [run["accuracy"] for run in second] == [25] * 3
+
+
+def test_results_from_two_machines_merge_by_copying(home, monkeypatch):
+    for machine, task in ((home, "a:b"), (home.with_name("other"), "b:a")):
+        monkeypatch.setenv("UDABENCH_HOME", str(machine))
+        import_shifted("toy")
+        runs("1nn", "--suite", "toy", "--task", task)
+    shutil.copytree(home / "results", home.with_name("other") / "results", dirs_exist_ok=True)
+    assert "0 of 10 runs to do" in cli("run", "1nn", "--suite", "toy").stderr

@@ -1,0 +1,86 @@
+"""Grouping runs into jobs, so that work which they have in common is done once."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import TypeGuard, TypeVar
+
+import torch
+
+from udabench.methods.method import Method, Task
+from udabench.runs.plan import Run
+from udabench.training.loss_method import LossMethod
+
+Job = Sequence[Run]
+"""One fit: a run, all seeds of a deterministic method, or a stack of runs of one deep method."""
+
+T = TypeVar("T")
+
+_GPU_SHARE = 0.7  # of the free memory, for a stack
+
+
+def plan_jobs(runs: Sequence[Run], devices: Sequence[torch.device], stack: int | None) -> list[list[Job]]:
+    """Queues of jobs. A queue's jobs share a source and a seed, so one worker should take them in turn."""
+    jobs = [
+        job for group in group_by(runs, lambda run: id(run.method)) for job in _jobs(group, devices, stack)
+    ]
+    jobs.sort(key=lambda job: job[0].record.task)
+    return group_by(jobs, lambda job: (job[0].record.source, job[0].record.seed))
+
+
+def group_by(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return list(groups.values())
+
+
+def split(runs: Sequence[Run], size: int) -> list[Job]:
+    return [runs[start : start + size] for start in range(0, len(runs), size)]
+
+
+def stackable(method: Method) -> TypeGuard[LossMethod]:
+    """Whether the shared loop does all of the method's training."""
+    return type(method).fit is LossMethod.fit
+
+
+def _jobs(runs: list[Run], devices: Sequence[torch.device], stack: int | None) -> list[Job]:
+    method = runs[0].method
+    if not stackable(method):
+        return [*group_by(runs, lambda run: run.record.task if method.deterministic else run.record.key)]
+    groups = group_by(runs, lambda run: (len(run.files.source.classes), method.epochs and run.record.task))
+    return [job for alike in groups for job in split(alike, stack or _stack_size(method, alike, devices))]
+
+
+def _stack_size(method: LossMethod, runs: Sequence[Run], devices: Sequence[torch.device]) -> int:
+    """On CUDA, as many runs as fit while every GPU gets some. Elsewhere one run fills a core."""
+    if devices[0].type != "cuda":
+        return 1
+    room = (
+        _GPU_SHARE
+        * min(torch.cuda.mem_get_info(device)[0] for device in devices)
+        * len(set(devices))
+        / len(devices)
+    )
+    size = math.ceil(len(runs) / len(devices))
+    while size > 1 and stack_bytes(method, runs[:size]) > room:
+        size = math.ceil(size / 2)
+    return size
+
+
+def stack_bytes(method: LossMethod, runs: Sequence[Run]) -> int:
+    """A generous estimate of the memory that a stack needs."""
+    source = runs[0].files.source
+    labels = torch.arange(len(source.classes))
+    features = torch.zeros(len(labels), source.width)
+    try:
+        model = method.new_model(Task(features, labels, features, len(labels)))
+    except Exception:  # the run itself will report it
+        return 0
+    weights = sum(tensor.numel() for tensor in model.state_dict().values())
+    rows = 2 * method.batch_size
+    # Weights with their gradients, moments and casts; then activations, and pairwise terms.
+    one_run = 6 * weights + rows * (3 * source.width + 40_000) + 30 * rows**2
+    tasks = {run.record.task: run.files for run in runs}.values()
+    pooled = 2 * source.width * sum(files.source.rows + files.target.rows for files in tasks)
+    return 4 * (len(runs) * one_run + pooled)

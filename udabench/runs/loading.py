@@ -1,0 +1,56 @@
+"""Tasks in memory, ready for a method."""
+
+import random
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from udabench.devices import checksum
+from udabench.home import digest
+from udabench.methods.method import Task
+from udabench.protocols.tasks import Exam, TaskFiles
+from udabench.results.record import Record
+
+
+class Loader:
+    """Keeps the last task's features, and reads them again only if a method has written into them."""
+
+    def __init__(self) -> None:
+        self.clear()
+
+    def clear(self) -> None:
+        self._held: tuple[TaskFiles, Task, Exam, list[int]] | None = None
+
+    def load(self, files: TaskFiles, device: torch.device) -> tuple[Task, Exam]:
+        if not (self._held and self._held[0] == files and self._held[3] == _checksums(*self._held[1:3])):
+            self.clear()  # frees the memory first
+            task, exam = files.load()
+            self._held = files, task, exam, _checksums(task, exam)
+        _, task, exam, _ = self._held
+        # New tensor objects, so that `requires_grad_` and the like do not outlive a run.
+        moved = {tensor: tensor.detach().to(device) for tensor in _tensors(task, exam)}
+        fields: dict[str, Any] = {name: moved[v] for name, v in vars(task).items() if torch.is_tensor(v)}
+        return replace(task, **fields), replace(exam, features=moved[exam.features])
+
+
+def seeded(task: Task, record: Record) -> Task:
+    """The task with its run's seed. The global generators are seeded too, for this run alone."""
+    seed = _seed(record.source, record.target, record.seed)
+    random.seed(seed)
+    np.random.seed(seed)
+    torch.manual_seed(seed)
+    return replace(task, seed=_seed(record.source, record.seed))
+
+
+def _seed(*names: object) -> int:
+    return int(digest(*names)[:8], 16)
+
+
+def _tensors(task: Task, exam: Exam) -> set[torch.Tensor]:
+    return {exam.features, *filter(torch.is_tensor, vars(task).values())}
+
+
+def _checksums(task: Task, exam: Exam) -> list[int]:
+    return sorted(map(checksum, _tensors(task, exam)))
