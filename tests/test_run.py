@@ -101,7 +101,7 @@ def test_a_constant_predictor_on_a_skewed_target():
 @pytest.mark.parametrize(
     ("fit", "cause"),
     [
-        ("raise RuntimeError('boom')", "RuntimeError: boom (mine.py, line 9)"),
+        ("raise RuntimeError('boom')", 'mine.py", line 9, in fit'),
         ("raise SystemExit", "SystemExit"),
         ("return None", "must return a function"),
         ("return lambda x: torch.ones(len(x))", "shape"),

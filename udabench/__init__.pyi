@@ -1,6 +1,9 @@
 from . import blocks as blocks
+from .authoring.contract import check_method as check_method
+from .authoring.scaffold import new_plugin as new_plugin
 from .datasets.dataset import Dataset as Dataset
 from .datasets.dataset import Domain as Domain
+from .datasets.fetching import fetch_dataset as fetch_dataset
 from .datasets.local import add_dataset as add_dataset
 from .errors import UdabenchError as UdabenchError
 from .errors import UsageError as UsageError
@@ -12,6 +15,8 @@ from .methods.method import Method as Method
 from .methods.method import Predictor as Predictor
 from .methods.method import Task as Task
 from .plugins.hooks import hookimpl as hookimpl
+from .prediction.adapting import predict as predict
+from .prediction.saved import load_model as load_model
 from .protocols.suite import Suite as Suite
 from .reports.results import Results as Results
 from .reports.results import report as report

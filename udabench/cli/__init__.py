@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from udabench.cli import data, demo, listing, results
+from udabench.cli import data, demo, listing, plugin, results
 from udabench.console import say
 from udabench.errors import UdabenchError, UsageError
 
@@ -34,6 +34,6 @@ def main() -> None:
     """
 
 
-for module in (demo, data, results, listing):
+for module in (demo, data, results, listing, plugin):
     for command in module.COMMANDS:
         main.add_command(command)

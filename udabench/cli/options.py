@@ -46,7 +46,9 @@ machine = _together(
         callback=_submitit_parameters,
         help="Submit to Slurm with this submitit parameter, such as slurm_partition=gpu.",
     ),
+    click.option("--pdb", is_flag=True, help="Open the debugger where a method fails."),
 )
+yes = click.option("--yes", is_flag=True, help="Download a missing dataset without asking.")
 output = _together(
     click.option(
         "--format",

@@ -21,6 +21,7 @@ from udabench.cli.output import print_results
 @click.option("--preset", metavar="NAME", help="`paper` uses each paper's own recipe.")
 @options.plugins
 @options.extraction
+@options.yes
 @options.machine
 @options.output
 def run(assignments: tuple[str, ...], format_: str, output: Path | None, **choices: Any) -> None:

@@ -25,6 +25,7 @@ class FeatureRequest:
     image_size: int | None = None
     device: str | None = None
     skip_broken: bool = False
+    yes: bool = False  # download a missing dataset without asking
 
 
 class FeatureSource:

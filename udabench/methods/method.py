@@ -7,6 +7,8 @@ from typing import Any, ClassVar
 
 from torch import Tensor
 
+from udabench.errors import UdabenchError
+
 Predictor = Callable[[Tensor], Tensor]
 """Maps any rows of features, unseen ones too, to one row of class probabilities each."""
 
@@ -20,6 +22,7 @@ class Task:
     target_features: Tensor  # (m, width)
     num_classes: int
     seed: int = 0  # depends on the source and the run's seed only, so targets can share a source model
+    source_domains: Tensor | None = None  # (n,); with several sources, the number of each row's
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +38,10 @@ class Method(ABC):
     @abstractmethod
     def fit(self, task: Task) -> Predictor:
         """Learn from the task. The random generators of torch, NumPy and Python are seeded."""
+
+    def restore(self, state: Mapping[str, Tensor]) -> Predictor:
+        """Rebuild a predictor from its `state_dict()`, so that it can be saved without pickle."""
+        raise UdabenchError(f"{self.name} cannot be saved: it does not implement `restore`.")
 
     def require(self, holds: bool, rule: str) -> None:
         """Refuse bad settings; call it from `__post_init__`."""

@@ -15,6 +15,7 @@ import udabench
 from udabench.console import warn
 from udabench.errors import UsageError, unknown
 from udabench.plugins import hooks
+from udabench.plugins.frames import explain
 from udabench.plugins.source import execute_file
 
 if TYPE_CHECKING:
@@ -97,6 +98,6 @@ class Registry:
             with redirect_stdout(sys.stderr):
                 yield
         except (Exception, SystemExit) as error:
-            problem = str(error) if isinstance(error, UsageError) else f"{type(error).__name__}: {error}"
+            problem = explain(error, plugin)
             self.problems[plugin].append(problem)
             warn(f"plugin {plugin}: {problem}")

@@ -76,6 +76,10 @@ def unimportable_modules(cls: type) -> list[ModuleType]:
     return list(loaded) if edited or root.__name__.startswith(_FILE_PLUGIN) else []
 
 
+def is_installed(file: Path) -> bool:
+    return bool({"site-packages", "dist-packages"} & set(file.parts))
+
+
 def _file_of(module: ModuleType) -> Path | None:
     file = Path(getattr(module, "__file__", None) or "")
     return file if file.is_file() else None
@@ -101,7 +105,7 @@ def _local_files(root: ModuleType) -> dict[str, Path]:
             if imported in files or top == "udabench" or top in sys.stdlib_module_names:
                 continue
             file = _locate(imported)
-            if file and (top == package or not {"site-packages", "dist-packages"} & set(file.parts)):
+            if file and (top == package or not is_installed(file)):
                 files[imported] = file
                 pending.append(imported)
     return files

@@ -7,7 +7,7 @@ from typing import TypeGuard, TypeVar
 
 import torch
 
-from udabench.methods.method import Method, Task
+from udabench.methods.method import Method
 from udabench.runs.plan import Run
 from udabench.training.loss_method import LossMethod
 
@@ -71,10 +71,8 @@ def _stack_size(method: LossMethod, runs: Sequence[Run], devices: Sequence[torch
 def stack_bytes(method: LossMethod, runs: Sequence[Run]) -> int:
     """A generous estimate of the memory that a stack needs."""
     source = runs[0].files.source
-    labels = torch.arange(len(source.classes))
-    features = torch.zeros(len(labels), source.width)
     try:
-        model = method.new_model(Task(features, labels, features, len(labels)))
+        model = method.blank_model(source.width, len(source.classes))
     except Exception:  # the run itself will report it
         return 0
     weights = sum(tensor.numel() for tensor in model.state_dict().values())

@@ -1,14 +1,11 @@
 """From a fitted predictor, or an error, to what a record keeps."""
 
-import traceback
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from udabench.errors import UdabenchError
 from udabench.methods.method import Predictor
 from udabench.protocols.tasks import Exam
 from udabench.results.scoring import score
@@ -55,16 +52,3 @@ def predict(predictor: Predictor, features: torch.Tensor, num_classes: int) -> n
     if (probs < 0).any() or not probs.any(axis=1).all():
         raise ValueError("Predictions are not probabilities. Apply a softmax.")
     return probs / probs.sum(1, keepdims=True)
-
-
-def explain(error: BaseException) -> str:
-    """The error, and the last line of the method's own code that led to it."""
-    if isinstance(error, UdabenchError):
-        return str(error)
-    libraries = [Path(file).parent for file in (torch.__file__, np.__file__, str(Path(__file__).parent))]
-    frames = traceback.extract_tb(error.__traceback__)
-    own = [
-        frame for frame in frames if not any(Path(frame.filename).is_relative_to(lib) for lib in libraries)
-    ]
-    place = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
-    return f"{type(error).__name__}: {error}{place}"

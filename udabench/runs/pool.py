@@ -38,17 +38,18 @@ class Machine:
     device: str | None = None
     jobs: int | None = None
     stack: int | None = None
+    pdb: bool = False  # stay in this process, and open the debugger at the first failure
 
     def execute(self, runs: Sequence[Run], store: Store) -> Progress:
         devices = self._worker_devices(runs)
         queues = [deque(queue) for queue in plan_jobs(runs, devices, self.stack)]
         devices = devices[: sum(map(len, queues))]
-        if len(devices) > 1:
+        if len(devices) > 1 and not self.pdb:
             with shipping(runs):
                 yield from _in_workers(queues, devices, store)
             return
         try:
-            yield from (work(job, devices[0], store) for queue in queues for job in queue)
+            yield from (work(job, devices[0], store, self.pdb) for queue in queues for job in queue)
         finally:
             loader.clear()
 

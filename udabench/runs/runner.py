@@ -36,10 +36,12 @@ def run(
     preprocess: str | None = None,
     image_size: int | None = None,
     skip_broken: bool = False,
+    yes: bool = False,
     jobs: int | None = None,
     device: str | None = None,
     stack: int | None = None,
     slurm: Mapping[str, Any] | None = None,
+    pdb: bool = False,
 ) -> Results:
     """Compare methods on a suite, running only what has no record yet.
 
@@ -57,8 +59,8 @@ def run(
         raise unknown("suite", suite, suites)
     specs = methods if isinstance(methods, Sequence) and not isinstance(methods, str) else [methods]
     variants = configure(specs, registry.methods, suites[suite].recipe, settings or {}, preset)
-    machine, here = Machine(device, jobs, stack), choose_device(device if slurm is None else None)
-    request = FeatureRequest(backbone, preprocess, image_size, str(here), skip_broken)
+    machine, here = Machine(device, jobs, stack, pdb), choose_device(device if slurm is None else None)
+    request = FeatureRequest(backbone, preprocess, image_size, str(here), skip_broken, yes)
     runs = plan_runs(variants, prepare(suites[suite], tasks, request, registry), seeds)
     return Results(complete(runs, machine if slurm is None else Cluster(slurm, machine)))
 

@@ -13,25 +13,31 @@ import torch
 
 from udabench.console import warn
 from udabench.devices import single_threaded
+from udabench.errors import UdabenchError
 from udabench.methods.method import Predictor, Task
+from udabench.plugins.frames import debug, explain
 from udabench.results.record import Record
 from udabench.results.store import Store
 from udabench.runs.jobs import Job, split, stackable
 from udabench.runs.loading import Loader, seeded
-from udabench.runs.outcome import Outcome, examine, explain
+from udabench.runs.outcome import Outcome, examine
 from udabench.runs.plan import Run
 
 loader = Loader()  # one a process
 
 
-def work(job: Job, device: torch.device, store: Store) -> list[Record]:
+def work(job: Job, device: torch.device, store: Store, pdb: bool = False) -> list[Record]:
     """A stack that runs out of memory is halved. One that fails otherwise is run one by one."""
     method = job[0].method
     if len(job) == 1 or not stackable(method):
         try:
             (outcome,) = _fit(job[:1], lambda tasks: [method.fit(*tasks)], device)
         except (Exception, SystemExit) as error:
-            outcome = Outcome.failure(explain(error))
+            outcome = Outcome.failure(explain(error, method.__module__))
+            if pdb:
+                warn(outcome.fields["error"])
+                debug(error, method.__module__)
+                raise UdabenchError(f"Stopped at the failure of {method.name}.") from error
         return [save(run, outcome, device, store) for run in job]
     size = 1
     try:
@@ -41,10 +47,12 @@ def work(job: Job, device: torch.device, store: Store) -> list[Record]:
     except FloatingPointError:
         pass  # only the runs that diverge on their own will fail
     except (Exception, SystemExit) as error:
-        warn(f"{method.name} goes one run at a time, since stacking it failed. {explain(error)}")
+        warn(
+            f"{method.name} goes one run at a time, since stacking it failed. {explain(error, method.__module__)}"
+        )
     else:
         return [save(run, outcome, device, store) for run, outcome in zip(job, outcomes, strict=True)]
-    return [record for part in split(job, size) for record in work(part, device, store)]
+    return [record for part in split(job, size) for record in work(part, device, store, pdb)]
 
 
 def _fit(runs: Job, fit: Callable[[list[Task]], Sequence[Predictor]], device: torch.device) -> list[Outcome]:

@@ -31,7 +31,7 @@ class Loop:
     def __init__(self, models: Sequence[Model], tasks: Sequence[Task], batch_size: int) -> None:
         self._models, self._tasks, self._batch_size = models, tasks, batch_size
         self._stack = Stack(models)
-        self._source_notes = [{"labels": task.source_labels} for task in tasks]
+        self._source_notes = [_known_of_source(task) for task in tasks]
         self._target_notes: list[dict[str, Tensor]] = [{} for _ in tasks]
         self._history: dict[str, dict[int, Tensor]] = defaultdict(dict)  # by term and step
         self._steps_done = 0
@@ -119,6 +119,11 @@ class Loop:
                 raise FloatingPointError(
                     f"Training diverged: '{name}' is not finite by step {self._steps_done}."
                 )
+
+
+def _known_of_source(task: Task) -> dict[str, Tensor]:
+    domains = torch.zeros_like(task.source_labels) if task.source_domains is None else task.source_domains
+    return {"labels": task.source_labels, "domains": domains}
 
 
 def _descend(

@@ -1,7 +1,7 @@
 """A deep method: a loss, trained by the shared loop."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
@@ -96,6 +96,17 @@ class LossMethod(Method):
         ):
             model.curves, model.diagnostics = findings
         return [model.eval() for model in models]
+
+    def restore(self, state: Mapping[str, Tensor]) -> Model:
+        model = self.blank_model(len(state["rescale.offset"]), len(state["classes"]))
+        for name, tensor in model.state_dict(keep_vars=True).items():
+            tensor.data = state[name]  # shapes may depend on the task
+        return model.eval()
+
+    def blank_model(self, width: int, num_classes: int) -> Model:
+        """A model of the right shape, for no task in particular."""
+        features = torch.zeros(num_classes, width)
+        return self.new_model(Task(features, torch.arange(num_classes), features, num_classes))
 
     def in_steps(self, task: Task) -> Self:
         """This method with its `epochs` turned into `steps`."""

@@ -23,6 +23,7 @@ class Model(nn.Module):
         super().__init__()
         self.num_classes = num_classes
         self.width = 512 if head == "mlp" else 500  # of the embedding
+        self.register_buffer("classes", torch.arange(num_classes))  # tells a saved state's class count
         self.rescale = Rescale(features)
         self.encoder: nn.Module = _ENCODERS[head](features, self.width)
         self.classifier: nn.Module = linear(self.width, num_classes)

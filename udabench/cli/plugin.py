@@ -1,0 +1,5 @@
+"""Commands for plugin authors."""
+
+import click
+
+COMMANDS: list[click.Command] = []
