@@ -47,9 +47,7 @@ def work(job: Job, device: torch.device, store: Store, pdb: bool = False) -> lis
     except FloatingPointError:
         pass  # only the runs that diverge on their own will fail
     except (Exception, SystemExit) as error:
-        warn(
-            f"{method.name} goes one run at a time, since stacking it failed. {explain(error, method.__module__)}"
-        )
+        warn(f"{method.name} cannot be stacked: one run at a time. {explain(error, method.__module__)}")
     else:
         return [save(run, outcome, device, store) for run, outcome in zip(job, outcomes, strict=True)]
     return [record for part in split(job, size) for record in work(part, device, store, pdb)]
