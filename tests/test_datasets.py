@@ -9,7 +9,7 @@ from PIL import Image
 
 import udabench
 from support import cli, import_arrays, runs, write_image, write_tree
-from udabench.datasets.catalog import OFFICE31_CLASSES
+from udabench.datasets.classes import OFFICE31 as OFFICE31_CLASSES
 from udabench.datasets.folders import read_domain, read_folders
 from udabench.datasets.names import align
 

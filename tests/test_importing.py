@@ -41,7 +41,7 @@ def test_several_sets_of_features_need_a_choice():
 @pytest.mark.parametrize(
     ("arrays", "cause"),
     [
-        ({"x": np.eye(4)}, "no array 'features'"),
+        ({"a": np.eye(4), "b": np.eye(4)}, "--features-key"),
         (GOOD | {"features": np.diag([1, 1, np.nan, 1])}, "nan"),
         (GOOD | {"features": np.eye(4, 3)}, "b has 3 columns"),
         (GOOD | {"labels": [0, 1]}, "2 labels"),

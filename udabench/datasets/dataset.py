@@ -1,13 +1,13 @@
 """What is known about a published dataset, and how a copy compares with it."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from udabench.datasets.folders import read_folders
 from udabench.datasets.images import Images
-from udabench.datasets.names import unmatched
-from udabench.errors import some
+from udabench.datasets.names import align, plain, unmatched
+from udabench.errors import some, unknown
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,7 @@ class Found:
     classes: Sequence[str]
     paths: Sequence[str]  # empty for features that came without them
     content: str  # the images' `content_digest`; empty for imported features
+    origin: str = ""  # the folder or list that it was read from
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Domain:
     size: int | None = None
     content: str = ""
     verify: Callable[[Found], str | None] | None = None
+    aliases: tuple[str, ...] = ()  # what copies call its folder or list
 
 
 @dataclass(frozen=True)
@@ -42,16 +44,38 @@ class Dataset:
     name: str
     domains: tuple[Domain, ...] = ()
     classes: tuple[str, ...] = ()  # in the order that bare integer labels refer to
+    synonyms: Mapping[str, str] = field(default_factory=dict)  # from a copy's class name to ours
     citation: str = ""
+    terms: str = ""
     download: str = ""  # how to get it by hand
-    reader: Callable[[Path, Sequence[str]], dict[str, Images]] = read_folders
+    # By file name, its mirrors in order of preference: URLs, each with its "sha256:…" or "md5:…" if known.
+    files: Mapping[str, Mapping[str, str | None]] = field(default_factory=dict)
+    ready_made: Mapping[str, str] = field(default_factory=dict)  # features to import, and where they are
+    reader: Callable[[Path, Sequence[str]], dict[str, Images]] | None = None  # if not folders or lists
 
     @property
     def domain_names(self) -> list[str]:
         return [domain.name for domain in self.domains]
 
-    def read(self, root: Path) -> dict[str, Images]:
-        return self.reader(root, self.domain_names)
+    @property
+    def spellings(self) -> dict[str, str]:
+        """Domain names by the `plain` form of each of their spellings."""
+        return {
+            plain(name): domain.name for domain in self.domains for name in (*domain.aliases, domain.name)
+        }
+
+    def domain_name(self, name: str) -> str:
+        if self.domains and plain(name) not in self.spellings:
+            raise unknown(f"{self.name} domain", name, self.domain_names)
+        return self.spellings.get(plain(name), name)
+
+    def class_names(self, labels: Sequence[str]) -> list[str]:
+        """Labels in the dataset's own spelling, where they have one. Caltech-256's `056.dog` is `dog`."""
+        distinct = list(dict.fromkeys(labels))
+        bare = [re.sub(r"^\d+\.(?=\D)", "", name) for name in distinct]
+        places = align([self.synonyms.get(name.lower(), name) for name in bare], self.classes)
+        ours = {name: self.classes[place] for name, place in zip(distinct, places, strict=True) if place >= 0}
+        return [ours.get(label, label) for label in labels]
 
     def differences(self, found: Found) -> list[str]:
         """How a domain departs from the published one. Tables repeat these remarks."""
@@ -67,11 +91,14 @@ class Dataset:
             remarks.append(f"Non-standard data: {found.name} has unknown classes: {some(strange)}.")
         return remarks
 
-    def how_to_get(self) -> str:
+    def manual_steps(self) -> str:
         steps = [
-            f"Dataset '{self.name}' is not on this machine.",
             self.download,
-            f"Register the folder:  udabench data add {self.name} PATH",
-            f"Or bring features:    udabench import {self.name} --backbone LABEL DOMAIN=FILE.npz ...",
+            f"Register the folder or archive:  udabench data add {self.name} PATH",
+            f"Or bring features:  udabench import {self.name} --backbone LABEL DOMAIN=FILE ...",
         ]
         return "\n".join(filter(None, steps))
+
+    def how_to_get(self) -> str:
+        fetch = f" Fetch it:  udabench data fetch {self.name}\nOr by hand:" if self.files else ""
+        return f"Dataset '{self.name}' is not on this machine.{fetch}\n{self.manual_steps()}"

@@ -7,6 +7,7 @@ from urllib.parse import unquote
 
 from udabench.console import warn
 from udabench.datasets.dataset import Dataset, Found
+from udabench.datasets.folders import read_folders
 from udabench.datasets.images import Images, content_digest
 from udabench.datasets.names import ordered, unmatched
 from udabench.errors import UdabenchError, UsageError, some
@@ -23,9 +24,9 @@ def add_dataset(name: str, path: str | Path, *, plugins: PluginFiles = ()) -> li
     if not root.is_dir():
         raise UsageError(f"{root} is not a folder.")
     dataset = declaration(name, Registry(plugins))
-    found = [describe(domain, images) for domain, images in dataset.read(root).items()]
+    found = [describe(domain, images) for domain, images in _read(dataset, root).items()]
     warn_of_mismatches(dataset, found)
-    link = {"format_version": FORMAT_VERSION, "root": str(root)}
+    link = {"format_version": FORMAT_VERSION, "root": str(root), "domains": [d.name for d in found]}
     write_atomically(_link(name), json.dumps(link).encode())
     return found
 
@@ -76,3 +77,17 @@ def image_root(name: str) -> Path | None:
 
 def _link(name: str) -> Path:
     return data_folder() / (file_name(name) + _SUFFIX)
+
+
+def added_domains(name: str) -> list[str]:
+    return json.loads(_link(name).read_bytes()).get("domains", []) if image_root(name) else []
+
+
+def registered_images(dataset: Dataset) -> dict[str, Images]:
+    if not (root := image_root(dataset.name)) or not root.is_dir():
+        raise UdabenchError(dataset.how_to_get())
+    return _read(dataset, root)
+
+
+def _read(dataset: Dataset, root: Path) -> dict[str, Images]:
+    return (dataset.reader or read_folders)(root, dataset.domain_names)

@@ -27,3 +27,22 @@ def align(names: Sequence[str], reference: Sequence[str]) -> list[int]:
 
 def unmatched(names: Sequence[str], reference: Sequence[str]) -> list[str]:
     return [name for name, index in zip(names, align(names, reference), strict=True) if index < 0]
+
+
+def union(groups: Iterable[Sequence[str]]) -> list[str]:
+    """Each class of any group once, as the first group that has it spells it."""
+    names: list[str] = []
+    for group in groups:
+        names += unmatched(group, names)
+    return ordered(names)
+
+
+def name_numbers(numbers: Sequence[int], classes: Sequence[str], first: int | None = None) -> list[str]:
+    """Class names for labels that count from `first`. Without it, their range must show where they start."""
+    low, high = min(numbers), max(numbers)
+    starts = (0, 1) if first is None else (first,)
+    fitting = [start for start in starts if start <= low and high < start + len(classes)]
+    if len(fitting) == 1:
+        return [classes[number - fitting[0]] for number in numbers]
+    doubt = "may count from 0 or from 1" if fitting else "do not fit"
+    raise ValueError(f"its labels run from {low} to {high}, which for {len(classes)} classes {doubt}")

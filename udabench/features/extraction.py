@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from udabench.datasets.local import added_datasets, declaration, image_root
+from udabench.datasets.local import added_datasets, declaration, image_root, registered_images
 from udabench.errors import UdabenchError, unknown
 from udabench.features.cache import Cache
 from udabench.features.file import FeatureFile
@@ -25,13 +25,13 @@ def extract(
     names = [datasets] if isinstance(datasets, str) else list(datasets) or added_datasets()
     if not names:
         raise UdabenchError("There is no dataset to extract. Add one with: udabench data add NAME PATH")
-    cache = Cache(Label.parse(backbone, preprocess, image_size), registry, device, skip_broken)
+    labels = Label.parse(backbone, preprocess, image_size).parts
+    caches = [Cache(label, registry, device, skip_broken) for label in labels]
     files: list[FeatureFile] = []
     for name in names:
-        dataset, root = declaration(name, registry), image_root(name)
-        if not root and name not in registry.datasets:
+        dataset = declaration(name, registry)
+        if not image_root(name) and name not in registry.datasets:
             raise unknown("dataset", name, [*registry.datasets, *added_datasets()])
-        if not root or not root.is_dir():
-            raise UdabenchError(dataset.how_to_get())
-        files += cache.update(name, dataset.read(root)).values()
+        images = registered_images(dataset)
+        files += [file for cache in caches for file in cache.update(name, images).values()]
     return files

@@ -17,6 +17,7 @@ from udabench.errors import UdabenchError
 from udabench.home import digest, file_name, write_atomically
 
 FORMAT_VERSION = 1
+_LONGEST_NAME = 200  # file systems allow 255
 
 
 class DamagedFileError(UdabenchError):
@@ -51,12 +52,21 @@ class FeatureFile:
         return self.facts["digest"]
 
     @property
+    def tuned_on(self) -> str:
+        """The domain whose labels the network behind these features has seen, if any."""
+        return self.facts.get("tuned_on", "")
+
+    @property
     def extracted(self) -> bool:
         return "weights" in self.facts
 
     def strings(self, name: str) -> list[str]:
         with _reading(self.path) as file:
             return _strings(file, name)
+
+    def labels(self) -> np.ndarray:
+        with _reading(self.path) as file:
+            return file["labels"][:]
 
     def found(self) -> Found:
         return Found(
@@ -77,8 +87,10 @@ class FeatureFile:
         return features, labels
 
 
-def feature_path(folder: Path, dataset: str, domain: str, backbone: str) -> Path:
-    return folder / f"{file_name(dataset, domain, backbone)}.h5"
+def feature_path(folder: Path, dataset: str, *names: str) -> Path:
+    if len(name := file_name(dataset, *names)) > _LONGEST_NAME:
+        name = name[: _LONGEST_NAME - 16] + digest(name)[:16]
+    return folder / f"{name}.h5"
 
 
 def readable_files(folder: Path, pattern: str = "*.h5") -> Iterator[FeatureFile]:

@@ -1,28 +1,21 @@
 """`udabench import`: ready-made features. Being the user's data, they live in `data/`, not the cache."""
 
-import zipfile
-import zlib
-from collections.abc import Mapping
-from dataclasses import dataclass
+import dataclasses
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-import numpy as np
-
+from udabench.console import warn
 from udabench.datasets.dataset import Dataset, Found
+from udabench.datasets.files import blaming
 from udabench.datasets.local import declaration, warn_of_mismatches
-from udabench.datasets.names import align, ordered
+from udabench.datasets.names import ordered, plain
 from udabench.errors import UdabenchError, UsageError, some, unknown
 from udabench.features.file import FeatureFile, feature_path, readable_files, write_features
 from udabench.features.label import Label
+from udabench.features.reading import read_rows
+from udabench.features.rows import Reading
 from udabench.home import data_folder, file_name
 from udabench.plugins.registry import PluginFiles, Registry
-
-
-@dataclass(frozen=True)
-class Rows:
-    features: np.ndarray
-    labels: list[str]  # class names; empty without labels
-    paths: list[str]
 
 
 def import_features(
@@ -30,36 +23,55 @@ def import_features(
     backbone: str,
     files: Mapping[str, str | Path],
     *,
+    labels: Mapping[str, str | Path] | None = None,
+    features_key: str | None = None,
+    label_column: str | None = None,
+    labels_from: int | None = None,
+    tuned_on: str | None = None,
     replace: bool = False,
     plugins: PluginFiles = (),
 ) -> list[FeatureFile]:
-    """Store one `.npz` a domain as the features called `backbone`. All are checked before any is kept."""
+    """Store one file a domain as the features called `backbone`. All are checked before any is kept.
+
+    `labels` gives a domain's labels in a file of their own. Features `tuned_on` a domain serve only tasks
+    that have it as their source.
+    """
     dataset, label = declaration(name, Registry(plugins)), str(Label.parse(backbone))
-    domains = {
-        _domain_name(domain, dataset): _read_npz(Path(file), dataset) for domain, file in files.items()
-    }
-    paths = {domain: feature_path(imports_folder(), name, domain, label) for domain in domains}
+    inputs, label_files = _by_domain(files, dataset), _by_domain(labels or {}, dataset)
+    for domain in label_files.keys() - inputs.keys():
+        raise unknown("domain among the files", domain, inputs)
+    stored = imported_files(name, label)
+    domains = {*dataset.domain_names, *inputs, *(file.domain for file in stored)}
+    seen = {domain: _tuning(tuned_on, domain, file, dataset, domains) for domain, file in inputs.items()}
+    paths = {d: feature_path(imports_folder(), name, d, label, *filter(None, [seen[d]])) for d in inputs}
     if not replace and (taken := [domain for domain, path in paths.items() if path.exists()]):
         raise UdabenchError(f"{name} already has {label} features of {some(taken)}. Pass --replace.")
 
-    others = [file for file in imported_files(name, label) if file.domain not in domains]
-    widths = {file.domain: file.width for file in others}
-    widths |= {domain: rows.features.shape[1] for domain, rows in domains.items()}
-    if len(set(widths.values())) > 1:
-        raise UdabenchError(
-            f"Domains differ in width: {some(f'{d} has {w} columns' for d, w in widths.items())}."
-        )
-    found = [
-        Found(d, len(rows.features), ordered(rows.labels), rows.paths, "") for d, rows in domains.items()
-    ]
-    warn_of_mismatches(dataset, found + [file.found() for file in others])
-
-    facts = {"dataset": name, "backbone": label}
+    others = [file for file in stored if file.path not in paths.values()]
+    columns = next(filter(None, (file.strings("columns") for file in others)), ())
+    reading = Reading(features_key, label_column, columns=columns)
+    rows, names = {}, {}
+    for domain, file in inputs.items():
+        rows[domain] = read_rows(file, reading, label_files.get(domain))
+        reading = dataclasses.replace(reading, columns=reading.columns or rows[domain].columns)
+        with blaming(file):
+            names[domain] = dataset.class_names(rows[domain].class_names(dataset.classes, labels_from))
+    _check_widths([(f.domain, f.width) for f in others] + [(d, r.features.shape[1]) for d, r in rows.items()])
+    found = [Found(d, len(r.features), ordered(names[d]), r.paths, "") for d, r in rows.items()]
+    found += {file.domain: file.found() for file in others if file.domain not in inputs}.values()
+    if labels_from is None:
+        _check_numbering(found)
+    warn_of_mismatches(dataset, found)
     return [
         write_features(
-            paths[domain], rows.features, rows.labels, facts | {"domain": domain}, paths=rows.paths
+            paths[domain],
+            own.features,
+            names[domain],
+            {"dataset": name, "backbone": label, "domain": domain, "tuned_on": seen[domain]},
+            paths=own.paths,
+            columns=own.columns,
         )
-        for domain, rows in domains.items()
+        for domain, own in rows.items()
     ]
 
 
@@ -76,59 +88,38 @@ def imported_files(dataset: str, backbone: str | None = None) -> list[FeatureFil
     return [f for f in files if f.facts["dataset"] == dataset and backbone in (None, f.facts["backbone"])]
 
 
-def _domain_name(name: str, dataset: Dataset) -> str:
-    if not dataset.domains:
-        return name
-    if (index := align([name], dataset.domain_names)[0]) < 0:
-        raise unknown(f"{dataset.name} domain", name, dataset.domain_names)
-    return dataset.domain_names[index]
+def _by_domain(files: Mapping[str, str | Path], dataset: Dataset) -> dict[str, Path]:
+    named = {dataset.domain_name(domain): Path(file).expanduser() for domain, file in files.items()}
+    if len(named) < len(files):
+        raise UsageError(f"Two of these name the same domain: {some(files, 20)}.")
+    return named
 
 
-def _read_npz(path: Path, dataset: Dataset) -> Rows:
-    if not path.is_file():
-        raise UsageError(f"There is no file {path}.")
-    try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            if "features" not in archive:
-                raise ValueError(f"it has no array 'features', only: {some(archive.files)}")
-            features = _matrix(archive["features"])
-            labels, paths = (_column(archive, key, len(features)) for key in ("labels", "paths"))
-            classes = archive["classes"].astype(str).tolist() if "classes" in archive else []
-        return Rows(features, _class_names(labels, classes, dataset), paths.astype(str).tolist())
-    except (ValueError, zipfile.BadZipFile, zlib.error) as error:
-        raise UdabenchError(f"Cannot import {path}: {error}.") from error
+def _tuning(stated: str | None, domain: str, file: Path, dataset: Dataset, domains: Collection[str]) -> str:
+    """The domain that a file's network was fine-tuned on. Published files say it as `<source>_<domain>`."""
+    if stated:
+        return "" if stated == "none" else dataset.domain_name(stated)
+    spellings = {plain(name): name for name in domains} | dataset.spellings
+    initials = {name[0].lower(): name for name in dataset.domain_names}
+    source, own, *_ = [(initials | spellings).get(plain(word)) for word in [*file.stem.split("_"), ""]]
+    if not source or own != domain:
+        return ""
+    warn(f"By its name, {file.name} is fine-tuned on {source}. If it is not, pass --tuned-on none.")
+    return source
 
 
-def _matrix(array: np.ndarray) -> np.ndarray:
-    if array.ndim != 2 or not array.size or array.dtype.kind not in "biuf":
-        raise ValueError(f"'features' must be numbers in rows and columns, not {array.dtype} {array.shape}")
-    with np.errstate(over="ignore"):
-        features = array.astype(np.float32)
-    if len(bad := np.argwhere(~np.isfinite(features))):
-        row, column = bad[0]
-        raise ValueError(f"features[{row}, {column}] is {array[row, column]}, not a finite float32")
-    return features
+def _check_widths(widths: Sequence[tuple[str, int]]) -> None:
+    if len({width for _, width in widths}) > 1:
+        raise UdabenchError(f"Domains differ in width: {some(f'{d} has {w} columns' for d, w in widths)}.")
 
 
-def _column(archive: Mapping[str, np.ndarray], key: str, rows: int) -> np.ndarray:
-    if key not in archive:
-        return np.array([])
-    if (column := archive[key].ravel()).size != rows:
-        raise ValueError(f"it has {rows} rows of features but {column.size} {key}")
-    return column
-
-
-def _class_names(labels: np.ndarray, classes: list[str], dataset: Dataset) -> list[str]:
-    if len(np.unique(labels)) == 1:
-        raise ValueError("its labels name a single class; two are the least")
-    if labels.dtype.kind in "US" or not labels.size:
-        return labels.astype(str).tolist()
-    if not np.isfinite(labels).all() or (labels % 1).any():
-        raise ValueError("its labels must be whole numbers or class names")
-    numbers = labels.astype(np.int64)
-    if not (classes := classes or list(dataset.classes)):
-        return numbers.astype(str).tolist()
-    if numbers.min() < 0 or numbers.max() >= len(classes):
-        span = f"{numbers.min()} to {numbers.max()}"
-        raise ValueError(f"its labels run from {span}, but the classes from 0 to {len(classes) - 1}")
-    return [classes[number] for number in numbers]
+def _check_numbering(found: Sequence[Found]) -> None:
+    """Classes 0 to 9 in one domain and 1 to 10 in another would be scored one apart."""
+    for one in found:
+        counted = list(map(str, range(len(one.classes) + 1)))
+        shifted = [other.name for other in found if other.classes and other.classes == counted[1:]]
+        if shifted and one.classes == counted[:-1]:
+            raise UdabenchError(
+                f"The labels of {one.name} count from 0, but those of {some(shifted)} from 1. "
+                "Import each on its own, with --labels-from 0 or 1."
+            )

@@ -1,5 +1,9 @@
-"""The name of a set of features: a backbone and how images reach it, as in `resnet50.tv_in1k@squash@160`."""
+"""The name of a set of features: a backbone and how images reach it, as in `resnet50.tv_in1k@squash@160`.
 
+`a+b` names two sets side by side.
+"""
+
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from udabench.errors import UsageError, unknown
@@ -15,6 +19,7 @@ class Label:
     backbone: str
     preprocess: str = "native"
     image_size: int | None = None
+    beside: "Label | None" = None  # the `b` of `a+b`
 
     def __post_init__(self) -> None:
         if self.preprocess not in PREPROCESSINGS:
@@ -24,13 +29,24 @@ class Label:
 
     @classmethod
     def parse(cls, text: str, preprocess: str | None = None, image_size: int | None = None) -> "Label":
-        backbone, *options = text.split("@")
-        label = cls(ALIASES.get(backbone, backbone), preprocess or "native", image_size)
+        first, plus, rest = text.partition("+")
+        backbone, *options = first.strip().split("@")
+        beside = cls.parse(rest, preprocess, image_size) if plus else None
+        label = cls(ALIASES.get(backbone, backbone), preprocess or "native", image_size, beside)
         for option in options:
             sized = option.isdecimal()
             label = replace(label, image_size=int(option)) if sized else replace(label, preprocess=option)
         return label
 
+    @property
+    def parts(self) -> "list[Label]":
+        return [replace(self, beside=None), *(self.beside.parts if self.beside else [])]
+
     def __str__(self) -> str:
         options = [self.preprocess != "native" and self.preprocess, self.image_size]
-        return "@".join([self.backbone, *(str(option) for option in options if option)])
+        own = "@".join([self.backbone, *(str(option) for option in options if option)])
+        return f"{own}+{self.beside}" if self.beside else own
+
+
+def joined(labels: Iterable[Label]) -> Label:
+    return Label.parse("+".join(map(str, labels)))

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from udabench.console import warn
 from udabench.datasets.dataset import Dataset
 from udabench.datasets.images import Images
-from udabench.datasets.local import image_root
+from udabench.datasets.local import image_root, registered_images
 from udabench.errors import UdabenchError, UsageError, some
 from udabench.features.cache import Cache
 from udabench.features.file import FeatureFile, readable_files
 from udabench.features.importing import imported_files
-from udabench.features.label import Label
+from udabench.features.label import Label, joined
+from udabench.features.views import Features, side_by_side
 from udabench.home import cache_folder
 from udabench.plugins.registry import Registry
 
@@ -32,49 +33,88 @@ class FeatureSource:
     """Knows which domains there are at once, and extracts only those that are asked for."""
 
     def __init__(self, dataset: Dataset, standard: str, request: FeatureRequest, registry: Registry) -> None:
-        self._dataset = dataset
-        self._images: dict[str, Images] = {}
-        root = image_root(dataset.name)
         imports = sorted({file.facts["backbone"] for file in imported_files(dataset.name)})
-        backbone = request.backbone or _default_backbone(standard, imports, has_images=root is not None)
-        self.label = Label.parse(backbone, request.preprocess, request.image_size)
-        self._files = {file.domain: file for file in imported_files(dataset.name, str(self.label))}
-        if self._files:
-            return
-        if not root and imports:
-            raise UdabenchError(
-                f"{dataset.name} has no images and no {self.label} features, only: {some(imports)}."
-            )
-        if not root:
-            raise UdabenchError(dataset.how_to_get())
-        self._cache = Cache(self.label, registry, request.device, request.skip_broken)
-        self.label = self._cache.label
-        if root.is_dir():
-            self._images = dataset.read(root)
-            return
-        cached = {f.domain for f in readable_files(cache_folder()) if f.facts["dataset"] == dataset.name}
-        self._files = {
-            domain: file for domain in cached if (file := self._cache.stored(dataset.name, domain))
-        }
-        if not self._files:
-            raise UdabenchError(f"{root} has gone.\n{dataset.how_to_get()}")
-        warn(f"{root} has gone, so the cached features are used without a check against the images.")
+        backbone = request.backbone or _default_backbone(dataset, standard, imports)
+        label = Label.parse(backbone, request.preprocess, request.image_size)
+        self._parts = [
+            _Imported(dataset, part)
+            if str(part) in imports
+            else _Extracted(dataset, part, request, registry, imports)
+            for part in ([label] if str(label) in imports else label.parts)
+        ]
+        self.label = joined(part.label for part in self._parts)
+
+    def labelled_domains(self, source: str | None = None) -> list[str]:
+        """Those that tasks from a source may read; without a source, those that any task may."""
+        return sorted(set.intersection(*(part.labelled_domains(source) for part in self._parts)))
+
+    def files(self, domains: Collection[str], source: str = "") -> dict[str, Features]:
+        parts = [part.files(domains, source) for part in self._parts]
+        return {domain: side_by_side([files[domain] for files in parts]) for domain in domains}
 
     @property
-    def labelled_domains(self) -> list[str]:
-        with_images = [domain for domain, images in self._images.items() if images.labelled]
-        return sorted(with_images + [domain for domain, file in self._files.items() if file.classes])
+    def fine_tuned(self) -> bool:
+        """Whether the features depend on the source."""
+        return any(isinstance(part, _Imported) and part.fine_tuned for part in self._parts)
 
-    def files(self, domains: Collection[str]) -> dict[str, FeatureFile]:
-        if self._images:
-            return self._cache.update(
-                self._dataset.name, {domain: self._images[domain] for domain in domains}
+
+class _Imported:
+    def __init__(self, dataset: Dataset, label: Label) -> None:
+        self.label = label
+        self._files = imported_files(dataset.name, str(label))
+        self.fine_tuned = any(file.tuned_on for file in self._files)
+
+    def labelled_domains(self, source: str | None) -> set[str]:
+        return {file.domain for file in self._usable(source) if file.classes}
+
+    def files(self, domains: Collection[str], source: str) -> dict[str, FeatureFile]:
+        return {file.domain: file for file in self._usable(source)}
+
+    def _usable(self, source: str | None) -> list[FeatureFile]:
+        """A network that has seen a domain's labels serves that source alone, and is never mixed."""
+        own = [file for file in self._files if source in (None, file.tuned_on)]
+        return own or [file for file in self._files if not file.tuned_on]
+
+
+class _Extracted:
+    def __init__(
+        self, dataset: Dataset, label: Label, request: FeatureRequest, registry: Registry, imports: list[str]
+    ) -> None:
+        name, root = dataset.name, image_root(dataset.name)
+        if where := dataset.ready_made.get(label.backbone):
+            files = " ".join(f"{domain}=FILE" for domain in dataset.domain_names)
+            raise UdabenchError(
+                f"The {label} features of {name} are not on this machine. {where}\n"
+                f"Import them:  udabench import {name} --backbone {label} {files}"
             )
-        return {domain: self._files[domain] for domain in domains}
+        if not root and imports and not (request.yes and dataset.files):
+            raise UdabenchError(f"{name} has no images and no {label} features, only: {some(imports)}.")
+        self._cache = Cache(label, registry, request.device, request.skip_broken)
+        self._name, self.label = name, self._cache.label
+        self._images: dict[str, Images] = {}
+        self._orphans: dict[str, FeatureFile] = {}
+        if root and not root.is_dir():
+            cached = {file.domain for file in readable_files(cache_folder()) if file.facts["dataset"] == name}
+            self._orphans = {domain: file for domain in cached if (file := self._cache.stored(name, domain))}
+            unchecked = ", so the cached features are used without a check against the images"
+            warn(f"{root} has gone{unchecked if self._orphans else ''}.")
+        if not self._orphans:
+            self._images = registered_images(dataset)
+
+    def labelled_domains(self, source: str | None) -> set[str]:
+        with_images = {domain for domain, images in self._images.items() if images.labelled}
+        return with_images | {domain for domain, file in self._orphans.items() if file.classes}
+
+    def files(self, domains: Collection[str], source: str) -> dict[str, FeatureFile]:
+        return self._orphans or self._cache.update(self._name, {name: self._images[name] for name in domains})
 
 
-def _default_backbone(standard: str, imports: list[str], has_images: bool) -> str:
-    if has_images or not imports or str(Label.parse(standard)) in imports:
+def _default_backbone(dataset: Dataset, standard: str, imports: list[str]) -> str:
+    if standard in dataset.ready_made:  # `decaf` may have been imported as `DeCAF6`
+        imports = [label for label in imports if label.lower().startswith(standard)]
+    elif image_root(dataset.name):
+        return standard
+    if not imports or str(Label.parse(standard)) in imports:
         return standard
     if len(imports) > 1:
         raise UsageError(

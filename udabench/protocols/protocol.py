@@ -1,17 +1,17 @@
 """A suite applied to the data at hand."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from udabench.console import warn
 from udabench.datasets.dataset import Dataset
 from udabench.datasets.local import declaration
 from udabench.errors import UdabenchError, some
-from udabench.features.file import FeatureFile
 from udabench.features.source import FeatureRequest, FeatureSource
+from udabench.features.views import Features
 from udabench.plugins.registry import Registry
 from udabench.protocols.suite import Pair, Suite, select_pairs
-from udabench.protocols.tasks import TaskFiles
+from udabench.protocols.tasks import Sources, TaskFiles
 
 
 @dataclass(frozen=True)
@@ -26,43 +26,53 @@ class Protocol:
 def prepare(suite: Suite, tasks: Iterable[str], request: FeatureRequest, registry: Registry) -> Protocol:
     """Find the tasks' features, extracting those that are lacking."""
     dataset = declaration(suite.dataset, registry)
-    source = FeatureSource(dataset, suite.backbone, request, registry)
-    all_pairs = suite.pairs(dataset.domain_names or source.labelled_domains)
+    features = FeatureSource(dataset, suite.backbone, request, registry)
+    all_pairs = suite.pairs(dataset.domain_names or features.labelled_domains())
     wanted = select_pairs(all_pairs, tasks) if all_pairs else []
-    pairs, absences = _runnable(suite, wanted, source.labelled_domains)
+    pairs, absences = _runnable(suite, wanted, features)
 
-    files = source.files(dict.fromkeys(domain for pair in pairs for domain in suite.domains(pair)))
-    about = {domain: _remarks(file, dataset) for domain, file in files.items()}
-    ready = {pair: _task_files(suite, [files[domain] for domain in suite.domains(pair)]) for pair in pairs}
-    remarks = {
-        pair: [*absences, *(remark for domain in task.digests for remark in about[domain]), *task.remarks()]
-        for pair, task in ready.items()
-    }
-    return Protocol(suite, str(source.label), len(all_pairs), ready, remarks)
-
-
-def _task_files(suite: Suite, files: Sequence[FeatureFile]) -> TaskFiles:
-    return TaskFiles(files[0], files[1], files[2] if suite.test_split else None, suite.target_classes)
+    ready, remarks = {}, {}
+    for group in [[pair] for pair in pairs] if features.fine_tuned else [pairs]:
+        domains = dict.fromkeys(domain for pair in group for domain in suite.domains(pair))
+        files = features.files(domains, source=group[0][0])
+        about = {domain: _remarks(file, dataset) for domain, file in files.items()}
+        for pair in group:
+            task = ready[pair] = _task_files(suite, pair, files)
+            data = [remark for domain in suite.domains(pair) for remark in about[domain]]
+            remarks[pair] = [*absences, *data, *task.remarks(suite.target_sizes.get(pair[1]))]
+    return Protocol(suite, str(features.label), len(all_pairs), ready, remarks)
 
 
-def _remarks(file: FeatureFile, dataset: Dataset) -> list[str]:
+def _task_files(suite: Suite, pair: Pair, files: Mapping[str, Features]) -> TaskFiles:
+    sources = Sources([files[domain] for domain in suite.sources(pair)])
+    test = files[suite.domains(pair)[-1]] if suite.test_split else None
+    return TaskFiles(sources, files[pair[1]], test, suite.target_classes, suite.histograms)
+
+
+def _remarks(file: Features, dataset: Dataset) -> list[str]:
     remarks = dataset.differences(file.found())
     if skipped := file.strings("skipped"):
         remarks.append(f"Unreadable images of {file.domain} were skipped: {some(skipped)}.")
+    if file.tuned_on:
+        remarks.append("The features come from networks fine-tuned on the source.")
     return remarks
 
 
-def _runnable(suite: Suite, pairs: Sequence[Pair], present: Sequence[str]) -> tuple[list[Pair], list[str]]:
+def _runnable(suite: Suite, pairs: Sequence[Pair], features: FeatureSource) -> tuple[list[Pair], list[str]]:
     """The pairs whose domains are there, and a remark if that is not all of them."""
-    absent = sorted({domain for pair in pairs for domain in suite.domains(pair)} - set(present))
-    runnable = [pair for pair in pairs if set(suite.domains(pair)) <= set(present)]
-    if not runnable:
-        lacking = f"; lacking: {some(absent)}" if absent else ""
-        raise UdabenchError(
-            f"A task needs two labelled domains. Present: {some(present) or 'none'}{lacking}."
-        )
-    if not absent:
+    lacking = {pair: set(suite.domains(pair)) - set(features.labelled_domains(pair[0])) for pair in pairs}
+    runnable = [pair for pair in pairs if not lacking[pair]]
+    if pairs and runnable == list(pairs):
         return runnable, []
-    remark = f"No labelled data for {some(absent)}, so {len(pairs) - len(runnable)} of the tasks did not run."
+    if features.fine_tuned:
+        failing = some(f"{source}:{target}" for source, target in pairs if lacking[source, target])
+        cause = f"No features fine-tuned on the source for both domains of {failing or 'any task'}"
+    else:
+        absent = some(sorted(set().union(*lacking.values())))
+        cause = f"No labelled data for {absent or 'a second domain'}"
+    if not runnable:
+        present = some(features.labelled_domains()) or "none"
+        raise UdabenchError(f"A task needs two labelled domains. Present: {present}. {cause}.")
+    remark = f"{cause}, so {len(pairs) - len(runnable)} of the tasks did not run."
     warn(remark)
     return runnable, [remark]

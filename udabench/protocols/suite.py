@@ -8,7 +8,7 @@ from typing import Any, Literal
 from udabench.errors import UsageError, unknown
 from udabench.home import digest
 
-Pair = tuple[str, str]  # source and target
+Pair = tuple[str, str]  # source and target; several sources are joined by `+`
 
 
 @dataclass(frozen=True)
@@ -22,20 +22,37 @@ class Suite:
     metric: Literal["accuracy", "mean_class_accuracy"] = "accuracy"
     recipe: Mapping[str, Any] = field(default_factory=dict)  # `LossMethod` settings that all methods share
     target_classes: Sequence[str] = ()  # partial adaptation: the target keeps only these
+    target_sizes: Mapping[str, int] = field(default_factory=dict)  # the rows that then remain, as published
     test_split: bool = False  # adapt to the target domain, but score the domain `<target>-test`
+    histograms: bool = False  # divide each row by its sum, then standardise each domain's columns
+    multi_source: bool = False  # without `tasks`: all other domains to each one
+    citation: str = ""  # of the protocol, if the dataset's paper did not define it
     version: int = 1
 
     @property
     def rules(self) -> str:
         """A digest of what decides a score, apart from the data and the method."""
-        return digest(self.version, self.metric, sorted(self.target_classes), self.test_split)
-
-    def domains(self, pair: Pair) -> list[str]:
-        """What a task reads: its source, its target and any test split."""
-        return [*pair, f"{pair[1]}-test"] if self.test_split else list(pair)
+        return digest(
+            self.version, self.metric, sorted(self.target_classes), self.test_split, self.histograms
+        )
 
     def pairs(self, domains: Sequence[str]) -> list[Pair]:
+        if self.multi_source and not self.tasks:
+            return all_to_one(domains)
         return [(source, target) for source, target in self.tasks or permutations(domains, 2)]
+
+    def sources(self, pair: Pair) -> list[str]:
+        return pair[0].split("+") if self.multi_source else [pair[0]]
+
+    def domains(self, pair: Pair) -> list[str]:
+        """What a task reads: its sources, its target and any test split."""
+        return [*self.sources(pair), pair[1], *[f"{pair[1]}-test"] * self.test_split]
+
+
+def all_to_one(domains: Sequence[str]) -> list[Pair]:
+    if joined := [domain for domain in domains if "+" in domain]:
+        raise UsageError(f"A multi-source task joins names with '+', so rename the domain '{joined[0]}'.")
+    return [("+".join(other for other in domains if other != target), target) for target in domains]
 
 
 def select_pairs(pairs: Sequence[Pair], wanted: Iterable[str]) -> list[Pair]:

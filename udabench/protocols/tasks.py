@@ -3,14 +3,15 @@
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import compress
 
 import numpy as np
 import torch
 
-from udabench.datasets.names import align, unmatched
+from udabench.datasets.names import align, union, unmatched
 from udabench.errors import UdabenchError, some
-from udabench.features.file import FeatureFile
+from udabench.features.views import Features
 from udabench.methods.method import Task
 
 
@@ -24,19 +25,48 @@ class Exam:
 
 
 @dataclass(frozen=True)
+class Sources:
+    """A task's source domains, one after the other. Most tasks have one."""
+
+    files: Sequence[Features]
+
+    @property
+    def domain(self) -> str:
+        return "+".join(file.domain for file in self.files)
+
+    @property
+    def rows(self) -> int:
+        return sum(file.rows for file in self.files)
+
+    @property
+    def width(self) -> int:
+        return self.files[0].width
+
+    @cached_property
+    def classes(self) -> list[str]:
+        return union(file.classes for file in self.files)
+
+
+@dataclass(frozen=True)
 class TaskFiles:
     """A task before its features are loaded."""
 
-    source: FeatureFile
-    target: FeatureFile
-    test: FeatureFile | None = None  # scored in place of the target
+    source: Sources
+    target: Features
+    test: Features | None = None  # scored in place of the target
     target_classes: Sequence[str] = ()  # if any, the target keeps only these
+    histograms: bool = False  # see `Suite`
 
     @property
     def digests(self) -> dict[str, str]:
-        return {file.domain: file.digest for file in (self.source, self.target, self.test) if file}
+        """By domain. A domain has other features for each source that they were fine-tuned on."""
+        return {
+            file.domain + f", tuned on {file.tuned_on}" * bool(file.tuned_on): file.digest
+            for file in (*self.source.files, self.target, self.test)
+            if file
+        }
 
-    def remarks(self) -> list[str]:
+    def remarks(self, published_size: int | None = None) -> list[str]:
         """What a reader of the score must know. Refuses a task that cannot be scored."""
         scored = self.test or self.target
         source, target = self.source.domain, scored.domain
@@ -54,28 +84,55 @@ class TaskFiles:
             remarks.append(f"{source} lacks classes of {target}, which count as errors: {some(unseen)}.")
         if absent := unmatched(self.target_classes, scored.classes):
             remarks.append(f"Non-standard data: {target} lacks classes of the suite: {some(absent)}.")
+        elif published_size and (size := self._kept(scored)[scored.labels()].sum()) != published_size:
+            remarks.append(
+                f"Non-standard data: {target} has {size} rows of the suite's classes, not {published_size}."
+            )
         return remarks
 
     def load(self) -> tuple[Task, Exam]:
         target = self._exam(self.target)
-        features, labels = map(torch.from_numpy, self.source.load())
-        task = Task(features, labels, target.features, len(self.source.classes))
+        blocks, labels = zip(*map(self._read, self.source.files), strict=True)
+        several = len(blocks) > 1
+        features = torch.from_numpy(np.concatenate(blocks) if several else blocks[0])
+        domains = torch.repeat_interleave(torch.tensor([len(block) for block in blocks])) if several else None
+        task = Task(
+            features,
+            torch.from_numpy(np.concatenate(labels)),
+            target.features,
+            len(self.source.classes),
+            source_domains=domains,
+        )
         return task, self._exam(self.test) if self.test else target
 
-    def _kept(self, file: FeatureFile) -> np.ndarray:
+    def _kept(self, file: Features) -> np.ndarray:
         """For each of a target's classes, whether the suite keeps it."""
         return (np.array(align(file.classes, self.target_classes)) >= 0) | (not self.target_classes)
 
-    def _exam(self, file: FeatureFile) -> Exam:
+    def _read(self, file: Features) -> tuple[np.ndarray, np.ndarray]:
+        """The features as the suite prepares them, and the labels as the source numbers them."""
         features, labels = file.load()
-        rows = _content_order(features)
-        rows = rows[self._kept(file)[labels[rows]]]
         numbers = np.array(align(file.classes, self.source.classes))
         numbers = np.where(numbers < 0, len(self.source.classes) + np.arange(len(numbers)), numbers)
-        return Exam(torch.from_numpy(features[rows]), rows, numbers[labels[rows]])
+        return _standardised_histograms(features) if self.histograms else features, numbers[labels]
+
+    def _exam(self, file: Features) -> Exam:
+        features, labels = self._read(file)
+        rows = content_order(features)
+        rows = rows[self._kept(file)[file.labels()[rows]]]
+        return Exam(torch.from_numpy(features[rows]), rows, labels[rows])
 
 
-def _content_order(features: np.ndarray) -> np.ndarray:
+def _standardised_histograms(counts: np.ndarray) -> np.ndarray:
+    """As Gong et al. prepared SURF. Sums run in `content_order`, so the file's order changes no digit."""
+    totals = counts.sum(1, np.float64, keepdims=True)
+    shares = counts / np.where(totals, totals, 1)
+    shuffled = shares[content_order(counts)]
+    spread = shuffled.std(0, ddof=1)
+    return ((shares - shuffled.mean(0)) / np.where(spread > 0, spread, 1)).astype(np.float32)
+
+
+def content_order(features: np.ndarray) -> np.ndarray:
     """A shuffle that depends on the rows' values alone, because files come sorted by class."""
     rows = np.random.default_rng(0).permutation(len(features))  # settles ties between equal rows
     return rows[np.argsort([zlib.crc32(features[row].data) for row in rows], kind="stable")]

@@ -1,0 +1,169 @@
+"""Which columns of a table are its features, its labels and its rows' names."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from udabench.console import warn
+from udabench.datasets.names import align, plain
+from udabench.errors import some
+from udabench.features.rows import LABEL_NAMES, PATH_NAMES, Reading, Rows
+
+_INDEX_NAMES = (*PATH_NAMES, "", "index", "unnamed:0", "sample", "sampleid", "row")
+_ASK = "Pass --label-column with its name, or first, last or none"
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]  # empty without one
+    numbers: Mapping[int, np.ndarray]  # by column
+    texts: Mapping[int, Sequence[str]]  # by column
+    lines: Sequence[int]  # each row's line in the file
+    faults: Mapping[int, tuple[int, str]]  # by column of numbers, the first line and cell that has none
+
+    def name(self, column: int) -> str:
+        named = self.header and self.header[column]
+        return f"column {column + 1}" + (f" ('{named}')" if named else "")
+
+    def called(self, names: Sequence[str]) -> list[int]:
+        return [column for column, name in enumerate(self.header) if plain(name) in names]
+
+    def cells(self, column: int) -> Sequence[str]:
+        if column in self.texts:
+            return self.texts[column]
+        return [f"{value:.17g}" for value in self.numbers[column]]
+
+    def check(self, column: int) -> None:
+        """Refuse a column of numbers with a gap."""
+        if column in self.faults:
+            line, cell = self.faults[column]
+            content = f"'{cell}', not a finite number" if cell.strip() else "empty"
+            raise ValueError(f"line {line}, {self.name(column)} is {content}")
+
+
+def number(cell: str) -> float | None:
+    try:
+        return None if "_" in cell else float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+    except ValueError:
+        return None
+
+
+def as_labels(cells: Sequence[str]) -> np.ndarray:
+    numbers = list(map(number, cells))
+    return np.array(cells if None in numbers else numbers)
+
+
+def table_rows(table: Table, reading: Reading) -> Rows:
+    named = table.called(LABEL_NAMES)
+    filled = [column for column, cells in table.texts.items() if any(cells) or column in named]
+    columns = sorted([*table.numbers, *filled])
+    asked = _asked_for(table, columns, reading.label_column)
+    ids = [column for column in columns if column != asked and _names_rows(table, column, columns[0])]
+    rest = [column for column in columns if column not in ids]
+    if reading.width:
+        label, features = None, _fitting(table, [column for column in rest if column != asked], reading)
+    else:
+        label = asked if reading.label_column else _label_column(table, rest)
+        features = [column for column in rest if column != label]
+    for column in features:
+        if column in table.texts:
+            line, cell = next(
+                c for c in zip(table.lines, table.texts[column], strict=True) if number(c[1]) is None
+            )
+            raise ValueError(
+                f"line {line}, {table.name(column)} is '{cell}', but features must be numbers. "
+                "Encode or remove the column or, if it holds the labels, pass --label-column"
+            )
+        table.check(column)
+    if not features:
+        raise ValueError("it has no columns of features")
+    return Rows(
+        np.stack([table.numbers[column] for column in features], axis=1),
+        np.array([]) if label is None else _labels(table, label),
+        table.cells(next((column for column in ids if column in table.texts), ids[-1])) if ids else (),
+        [table.header[column] for column in features if table.header],
+    )
+
+
+def _asked_for(table: Table, columns: Sequence[int], name: str | None) -> int | None:
+    if name in (None, "none"):
+        return None
+    if (column := align([str(name)], table.header)[0]) >= 0:
+        return column
+    if name not in ("first", "last"):
+        raise ValueError(f"it has no column '{name}'. Its header: {some(table.header, 10) or 'none'}")
+    return columns[0 if name == "first" else -1]
+
+
+def _names_rows(table: Table, column: int, first: int) -> bool:
+    """An index or file name: headed as one, text that never repeats, or a first column that counts rows."""
+    if column in table.called(LABEL_NAMES):
+        return False
+    rows = len(table.lines)
+    if column in table.texts:
+        distinct = len(set(table.texts[column])) == rows and (rows > 2 or column == first)
+        return distinct or (bool(table.header) and plain(table.header[column]) in _INDEX_NAMES)
+    if table.header and plain(table.header[column]) in _INDEX_NAMES:
+        return bool(table.header[column]) or column == first
+    values = table.numbers[column]
+    return column == first and rows > 3 and values[0] in (0, 1) and bool((np.diff(values) == 1).all())
+
+
+def _label_column(table: Table, columns: Sequence[int]) -> int | None:
+    """The one that is headed as such, or else the only text, or else whole numbers at one end."""
+    named = [column for column in table.called(LABEL_NAMES) if _may_be_labels(table, column)]
+    if len(named) > 1:  # beside `label`, a `y` is a coordinate
+        named = [column for column in named if column not in table.called(["y"])] or named
+    candidates = named or [column for column in columns if column in table.texts]
+    if len(candidates) > 1:
+        raise ValueError(f"its labels may be in {' or '.join(map(table.name, candidates[:3]))}. {_ASK}")
+    if candidates:
+        return candidates[0]
+    whole = [column for column in columns if _is_whole(table.numbers[column])]
+    ends = [column for column in dict.fromkeys([*columns[:1], *columns[-1:]]) if column in whole]
+    if not ends:
+        return None
+    if ends == whole[:1] == whole[-1:] and all(number(name) is not None for name in table.header if name):
+        return ends[0]
+    if ends == [columns[-1]] and not table.header and 10 * len(whole) < len(columns):
+        return ends[0]
+    raise ValueError(f"{' and '.join(map(table.name, ends))} may hold labels or features. {_ASK}")
+
+
+def _may_be_labels(table: Table, column: int) -> bool:
+    return column in table.texts or column not in table.called(["y"]) or _is_whole(table.numbers[column])
+
+
+def _is_whole(values: np.ndarray) -> bool:
+    """Whole numbers that vary: a constant column is a dead feature."""
+    values = values[np.isfinite(values)]
+    return len(np.unique(values)) > 1 and not (values % 1).any()
+
+
+def _fitting(table: Table, columns: list[int], reading: Reading) -> list[int]:
+    """The features for a model of known width. Whatever labels the table has are left out unread."""
+    places = align(reading.columns, table.header)
+    if places and len(set(places) - {-1}) == len(places):
+        return places
+    columns = [c for c in columns if c not in table.called(LABEL_NAMES) or not _may_be_labels(table, c)]
+    if len(columns) - 1 != reading.width:
+        return columns
+    label = _label_column(table, columns)
+    return [column for column in columns if column != label]
+
+
+def _labels(table: Table, column: int) -> np.ndarray:
+    if column in table.numbers:
+        table.check(column)
+        return table.numbers[column]
+    cells = table.texts[column]
+    if not any(cells):
+        return np.array([])
+    if "" in cells:
+        raise ValueError(f"line {table.lines[cells.index('')]} has no label in {table.name(column)}")
+    distinct = sorted(set(cells))
+    if len(set(map(plain, distinct))) < len(distinct):
+        alike = [name for name in distinct if sum(plain(name) == plain(other) for other in distinct) > 1]
+        warn(f"Labels that differ only in spelling are kept as separate classes: {some(alike)}.")
+    return as_labels(cells)
