@@ -22,8 +22,16 @@ from .layers import Perceptron as Perceptron
 from .layers import Perceptrons as Perceptrons
 from .layers import UnitLength as UnitLength
 from .layers import linear as linear
+from .memory import require_memory as require_memory
 from .metric import triplet_loss as triplet_loss
 from .schedules import ramp as ramp
 from .spectral import nuclear_norm as nuclear_norm
+from .subspaces import Projection as Projection
+from .subspaces import discriminants as discriminants
+from .subspaces import leading_eigenpairs as leading_eigenpairs
+from .subspaces import pca as pca
+from .subspaces import principal_axes as principal_axes
+from .svm import LinearSvm as LinearSvm
 from .transport import exact_plan as exact_plan
 from .transport import ipot_plan as ipot_plan
+from .transport import sinkhorn_plan as sinkhorn_plan

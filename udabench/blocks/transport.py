@@ -1,10 +1,14 @@
 """Optimal transport plans between uniform weights. No plan carries a gradient."""
 
+import math
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+
+_SCALINGS_A_ROUND = 10
+_LOG_FLOOR = -50.0  # keeps clear of subnormal numbers, which are slow
 
 
 def exact_plan(cost: Tensor) -> Tensor:
@@ -31,6 +35,40 @@ def ipot_plan(cost: Tensor, beta: float = 0.5, iterations: int = 50) -> Tensor:
         columns = 1 / (m * (rows @ plan))
         plan = rows[:, None] * plan * columns
     return plan
+
+
+def sinkhorn_plan(
+    cost: Tensor, epsilon: float, tau: float = math.inf, rounds: int = 10, tolerance: float = 0.0
+) -> Tensor:
+    """The entropic plan, which minimises <plan, cost> - epsilon · H(plan) + tau · KL(marginals | uniform).
+
+    A round is one step in logarithms, which makes any epsilon safe, and ten cheap scalings. A `tolerance`
+    on a scaling's relative change ends them early, but waits for the device: leave it out of a loss.
+    """
+    (n, m), logits, power = cost.shape, cost.detach() / -epsilon, 1 / (1 + epsilon / tau)
+    log_v = torch.zeros_like(logits[0])
+    for _ in range(rounds):
+        log_u = -power * (math.log(n) + _log_sum_exp(logits + log_v, 1))
+        log_v = -power * (math.log(m) + _log_sum_exp(logits + log_u[:, None], 0))
+        plan = _exp(logits + log_u[:, None] + log_v)
+        a, b = _exp(log_u * (-epsilon / tau)) / n, _exp(log_v * (-epsilon / tau)) / m
+        v = torch.ones_like(b)
+        for _ in range(_SCALINGS_A_ROUND):
+            u = (a / (plan @ v)) ** power
+            before, v = v, (b / (u @ plan)) ** power
+        log_v = log_v + v.log()
+        if tolerance and (v / before - 1).abs().max() < tolerance:
+            break
+    return u[:, None] * plan * v
+
+
+def _exp(logs: Tensor) -> Tensor:
+    return logs.clamp(min=_LOG_FLOOR).exp_()
+
+
+def _log_sum_exp(logs: Tensor, dim: int) -> Tensor:
+    largest = logs.amax(dim, keepdim=True)
+    return _exp(logs - largest).sum(dim).log() + largest.squeeze(dim)
 
 
 class _Assignment(torch.autograd.Function):

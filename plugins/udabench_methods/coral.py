@@ -1,0 +1,67 @@
+"""CORAL."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+import udabench
+from udabench import blocks
+from udabench.blocks import LinearClassifier, LinearSvm
+from udabench_methods.common import Shallow
+
+
+@dataclass(frozen=True)
+class Coral(Shallow):
+    """Give the source the target's mean and covariance, then fit a linear classifier.
+
+        X_s <- (X_s - mean) (C_s + r I)^(-1/2) (C_t + r I)^(1/2)
+
+    r is `ridge` times the mean variance of a column, so 1 is the paper's identity on standardised features.
+    The paper's classifier is a linear SVM; the default is logistic regression, which is faster and gives
+    probabilities. `c` is either one's inverse penalty, on rows scaled to a mean square length of 1.
+    """
+
+    name = "coral"
+    paper = "Sun, Feng and Saenko, AAAI 2016: Return of Frustratingly Easy Domain Adaptation"
+    presets = {"paper": {"classifier": "svm", "c": 1.0}}
+    positive = ("ridge", "c")
+
+    ridge: float = 1.0
+    classifier: Literal["logistic", "svm"] = "logistic"
+    c: float = 10.0
+
+    def fit(self, task: udabench.Task) -> udabench.Predictor:
+        rows = recolour(task.source_features, task.target_features, self.ridge)
+        length = blocks.root(rows.square().sum(1).mean())
+        classifier = self.blank(rows.shape[1], task.num_classes).fit(
+            rows / length, task.source_labels, self.c
+        )
+        classifier.requires_grad_(False)
+        classifier.weight /= length
+        classifier.bias -= classifier.weight @ task.target_features.mean(0)
+        return classifier
+
+    def blank(self, width: int, num_classes: int) -> LinearClassifier | LinearSvm:
+        return (LinearSvm if self.classifier == "svm" else LinearClassifier)(width, num_classes)
+
+    def restore(self, state: Mapping[str, Tensor]) -> udabench.Predictor:
+        classifier = self.blank(state["weight"].shape[-1], len(state["weight"]))
+        classifier.load_state_dict(state, assign=True)
+        return classifier
+
+
+def recolour(source: Tensor, target: Tensor, ridge: float) -> Tensor:
+    """The centred source, with the target's covariance."""
+    source, target = source - source.mean(0), target - target.mean(0)
+    floor = ridge * ((source.square().mean() + target.square().mean()) / 2).clamp(min=1e-20)
+
+    def times_power(rows: Tensor, domain: Tensor, power: float) -> Tensor:
+        """rows @ (I + C / floor)^power, which differs from `rows` on the domain's principal axes alone."""
+        scatter, axes = blocks.principal_axes(domain)
+        gains = (1 + scatter / (max(1, len(domain) - 1) * floor)) ** power - 1
+        return torch.addmm(rows, rows @ axes * gains, axes.T)
+
+    return times_power(times_power(source, source, -0.5), target, 0.5)

@@ -1,0 +1,71 @@
+"""JDA."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+import udabench
+from udabench import blocks
+from udabench.blocks import Projection, UnitLength
+from udabench_methods.common import Neighbours, Shallow, part
+
+
+@dataclass(frozen=True)
+class Jda(Shallow):
+    """Find the subspace in which the domains' means agree, overall and class by class.
+
+        min tr(Aᵀ K M K A) + ridge · |A|²   subject to   Aᵀ K H K A = I
+
+    K is the linear kernel of unit-length rows. M sums the MMD matrices of the whole domains and of each
+    class, under the last round's 1-NN pseudo-labels. Both enter through their factors, so nothing is n by n.
+    For speed, K keeps its first `components` eigenvectors; the preset keeps them all.
+    """
+
+    name = "jda"
+    paper = "Long et al., ICCV 2013: Transfer Feature Learning with Joint Distribution Adaptation"
+    presets = {"paper": {"components": None}}
+    positive = ("components", "dimensions", "ridge", "rounds")
+
+    components: int | None = 512
+    dimensions: int = 100
+    ridge: float = 1.0
+    rounds: int = 10
+
+    def fit(self, task: udabench.Task) -> udabench.Predictor:
+        rows, n = normalize(torch.cat([task.source_features, task.target_features])), len(task.source_labels)
+        scatter, basis = blocks.principal_axes(rows, self.components)
+        basis = basis * scatter.sqrt()
+        reduced = rows @ basis  # K times its eigenvectors
+        centred = reduced - reduced.mean(0)
+        spread, ridge = centred.T @ centred, self.ridge * torch.eye(centred.shape[1]).to(rows)
+        known = blocks.one_hot(task.source_labels, task.num_classes).to(rows.dtype)
+        guessed = known.new_zeros(len(rows) - n, task.num_classes)
+        for _ in range(self.rounds):
+            gaps = mmd_factor(known, guessed).T @ centred
+            axes = normalize(blocks.discriminants(spread, gaps.T @ gaps + ridge, self.dimensions), dim=0)
+            embedded = normalize(reduced @ axes)
+            classify = Neighbours(embedded[:n], task.source_labels, task.num_classes)
+            guessed = classify(embedded[n:])
+        return _pipeline(Projection(torch.zeros_like(rows[0]), basis @ axes), classify)
+
+    def restore(self, state: Mapping[str, Tensor]) -> udabench.Predictor:
+        return _pipeline(Projection(**part(state, 1)), Neighbours.restored(part(state, 3)))
+
+
+def mmd_factor(source: Tensor, target: Tensor) -> Tensor:
+    """E with M = E Eᵀ of unit norm, from both domains' memberships. A class that either lacks is skipped."""
+    shared = source.any(0) & target.any(0)
+    sides = [
+        torch.cat([members[:, shared], torch.ones_like(members[:, :1])], dim=1)
+        for members in (source, target)
+    ]
+    factor = torch.cat([sides[0] / sides[0].sum(0), -sides[1] / sides[1].sum(0)])
+    factor[:, -1] *= source.shape[1] ** 0.5
+    return factor / (factor.T @ factor).norm().sqrt()
+
+
+def _pipeline(project: Projection, classify: Neighbours) -> nn.Module:
+    return nn.Sequential(UnitLength(), project, UnitLength(), classify)
