@@ -26,6 +26,7 @@ from .training.loss_method import LossMethod as LossMethod
 from .training.model import Model as Model
 from .training.optimizers import SGD as SGD
 from .training.optimizers import Adam as Adam
+from .training.optimizers import Optimizer as Optimizer
 from .training.stages import Stage as Stage
 from .training.stages import Terms as Terms
 from .training.stages import Update as Update

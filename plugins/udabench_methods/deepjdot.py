@@ -39,7 +39,7 @@ class DeepJdot(udabench.LossMethod):
     label_weight: float = 0.5
     solver: Literal["sgd", "adam"] = "sgd"
 
-    def optimizer(self) -> udabench.SGD | udabench.Adam:
+    def optimizer(self) -> udabench.Optimizer:
         if self.solver == "sgd":
             return super().optimizer()
         return udabench.Adam(

@@ -14,9 +14,9 @@ from udabench.methods.method import Task
 from udabench.training.batch import Batch
 from udabench.training.feed import Feed
 from udabench.training.model import Model
-from udabench.training.optimizers import Optimizer
+from udabench.training.optimizers import Descent
 from udabench.training.stack import Stack
-from udabench.training.stages import Stage, Terms, Update
+from udabench.training.stages import Stage, Terms
 
 _STEPS_BETWEEN_CHECKS = 100  # a check waits for the device
 _SOURCE_STAGES_KEPT = 4
@@ -47,7 +47,7 @@ class Loop:
         """For each run, every term's value at every step; NaN in the stages that lack the term."""
         curves = {}
         for name, values in self._history.items():
-            curves[name] = torch.full((len(self._models), self._steps_done), torch.nan)
+            curves[name] = torch.full((len(self._models), self._steps_done), torch.nan, device="cpu")
             curves[name][:, list(values)] = torch.stack(list(values.values()), dim=1).float().cpu()
         return [{name: curve[run] for name, curve in curves.items()} for run in range(len(self._models))]
 
@@ -59,22 +59,19 @@ class Loop:
         )
         target = Feed([t.target_features for t in tasks], self._target_notes, target_seeds, size, False)
         parts = dict.fromkeys(part for update in stage.updates for part in update.trains.items())
-        optimizers = {(part, spec): spec.build(self._stack.parameters(part)) for part, spec in parts}
-        progress = torch.arange(stage.steps).to(tasks[0].source_features) / stage.steps
+        descents = {(part, rule): Descent(rule, self._stack.parameters(part)) for part, rule in parts}
+        progress = torch.arange(stage.steps, device="cpu").to(tasks[0].source_features) / stage.steps
 
         for step in range(stage.steps):
             if stage.refresh and stage.refreshes_at(step):
                 self.on_whole_domains(stage.refresh)
                 source.reload_notes()
                 target.reload_notes()
-            for (_, spec), optimizer in optimizers.items():
-                if spec.schedule:
-                    optimizer.param_groups[0]["lr"] = spec.lr * spec.schedule(step / stage.steps)
             for turn, update in enumerate(stage.updates):
                 if turn == 0 or update.fresh:
                     rows = source.next(), target.next()
                 terms = self._stack.losses(update, *rows, progress[step])
-                _descend(update, terms, optimizers)
+                _descend(terms, [descents[part] for part in update.trains.items()], step / stage.steps)
                 for name, term in terms.items():
                     self._history[name][self._steps_done] = term.detach()
             self._steps_done += 1
@@ -126,13 +123,9 @@ def _known_of_source(task: Task) -> dict[str, Tensor]:
     return {"labels": task.source_labels, "domains": domains}
 
 
-def _descend(
-    update: Update, terms: Terms, optimizers: dict[tuple[str, Optimizer], torch.optim.Optimizer]
-) -> None:
-    moving = [optimizers[part] for part in update.trains.items()]
-    parameters = [parameter for optimizer in moving for parameter in optimizer.param_groups[0]["params"]]
+def _descend(terms: Terms, descents: Sequence[Descent], progress: float) -> None:
     # Runs share no weights, so the gradient of the sum is each run's own.
-    torch.stack(list(terms.values())).sum().backward(inputs=parameters)
-    for optimizer in moving:
-        optimizer.step()
-        optimizer.zero_grad()
+    total = torch.stack(list(terms.values())).sum()
+    total.backward(inputs=[parameter for descent in descents for parameter in descent.parameters])
+    for descent in descents:
+        descent.step(progress)

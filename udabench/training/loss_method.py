@@ -118,7 +118,7 @@ class LossMethod(Method):
     def new_model(self, task: Task) -> Model:
         """Initial weights are drawn on the CPU from the task's seed, so every device starts alike."""
         features = task.source_features
-        with torch.random.fork_rng(devices=[]):
+        with torch.random.fork_rng(devices=[]), torch.device("cpu"):
             torch.default_generator.manual_seed(task.seed)
             model = Model(features.shape[1], task.num_classes, self.head)
             self.build(model, task)

@@ -1,37 +1,101 @@
-"""Optimisers as declarations, which the loop builds for one run or for a stack of them.
+"""Optimisers as declarations, which the loop starts for one run or for a stack of them.
 
-Updates that name the same object for the same part of the model share its momentum.
+Updates that name the same object for the same part of the model share its momentum. They call
+torch's functional forms, since its optimiser classes take a second to import the compiler.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
+from torch import Tensor
+from torch.optim.adam import adam
+from torch.optim.sgd import sgd
 
 Schedule = Callable[[float], float]
 """From a stage's progress, 0 to 1, to a factor on the learning rate."""
 
 
+class Optimizer(ABC):
+    lr: float
+    schedule: Schedule | None
+
+    def lr_at(self, progress: float) -> float:
+        return self.lr * (self.schedule(progress) if self.schedule else 1)
+
+    @abstractmethod
+    def new_state(self, parameter: Tensor) -> list[Tensor]: ...
+
+    @abstractmethod
+    def step(self, parameters: list[Tensor], gradients: list[Tensor], state: list[Any], lr: float) -> None:
+        """`state` holds, for each kind of tensor that `new_state` makes, one for every parameter."""
+
+
 @dataclass(frozen=True, eq=False)
-class SGD:
+class SGD(Optimizer):
     lr: float
     momentum: float = 0.9
     weight_decay: float = 0.0
     schedule: Schedule | None = None
 
-    def build(self, parameters: list[torch.Tensor]) -> torch.optim.Optimizer:
-        return torch.optim.SGD(parameters, self.lr, self.momentum, weight_decay=self.weight_decay, fused=True)
+    def new_state(self, parameter: Tensor) -> list[Tensor]:
+        return [torch.zeros_like(parameter)]
+
+    def step(self, parameters: list[Tensor], gradients: list[Tensor], state: list[Any], lr: float) -> None:
+        settings: dict[str, Any] = {"lr": lr, "momentum": self.momentum, "weight_decay": self.weight_decay}
+        sgd(
+            parameters,
+            gradients,
+            state[0],
+            fused=True,
+            dampening=0,
+            nesterov=False,
+            maximize=False,
+            **settings,
+        )
 
 
 @dataclass(frozen=True, eq=False)
-class Adam:
+class Adam(Optimizer):
     lr: float
     betas: tuple[float, float] = (0.9, 0.999)
     weight_decay: float = 0.0
     schedule: Schedule | None = None
 
-    def build(self, parameters: list[torch.Tensor]) -> torch.optim.Optimizer:
-        return torch.optim.Adam(parameters, self.lr, self.betas, weight_decay=self.weight_decay, fused=True)
+    def new_state(self, parameter: Tensor) -> list[Tensor]:
+        return [
+            torch.zeros_like(parameter),
+            torch.zeros_like(parameter),
+            torch.zeros((), device=parameter.device),
+        ]
+
+    def step(self, parameters: list[Tensor], gradients: list[Tensor], state: list[Any], lr: float) -> None:
+        means, squares, steps = state
+        settings: dict[str, Any] = {"lr": lr, "beta1": self.betas[0], "beta2": self.betas[1], "eps": 1e-8}
+        settings |= {"weight_decay": self.weight_decay, "amsgrad": False, "maximize": False}
+        adam(parameters, gradients, means, squares, [], steps, fused=True, **settings)
 
 
-Optimizer = SGD | Adam
+class Descent:
+    """An optimiser at work on some parameters."""
+
+    def __init__(self, optimizer: Optimizer, parameters: list[Tensor]) -> None:
+        self.parameters = parameters
+        self._optimizer = optimizer
+        self._states = [optimizer.new_state(parameter) for parameter in parameters]
+
+    @torch.no_grad()
+    def step(self, progress: float) -> None:
+        """Move the parameters that have a gradient, and clear it."""
+        moving = [
+            (p, p.grad, *state)
+            for p, state in zip(self.parameters, self._states, strict=True)
+            if p.grad is not None
+        ]
+        if moving:
+            parameters, gradients, *state = map(list, zip(*moving, strict=True))
+            self._optimizer.step(parameters, gradients, state, self._optimizer.lr_at(progress))
+        for parameter in self.parameters:
+            parameter.grad = None
