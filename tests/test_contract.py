@@ -1,69 +1,66 @@
-"""What every registered method must do."""
-
-from dataclasses import replace
+"""Every registered method meets the contract, and the contract catches the faults that it names."""
 
 import pytest
-import torch
 
 import udabench
-from support import make_task
+from support import cli, predicting, write_method, write_plugin
 from udabench.plugins.registry import Registry
 
-METHODS = {
+BUILT_IN = {
     name: cls for name, cls in Registry().methods.items() if cls.__module__.startswith("udabench_methods")
 }
-DEEP = [name for name, cls in METHODS.items() if issubclass(cls, udabench.LossMethod)]
-
-DEGENERATE = {
-    "identical rows": lambda t: replace(
-        t, source_features=t.source_features * 0 + 1, target_features=t.target_features * 0 + 1
-    ),
-    "rank 1": lambda t: replace(t, source_features=t.source_features[:, :1].repeat(1, 12)),
-    "one target row": lambda t: replace(t, target_features=t.target_features[:1]),
-    "more classes than rows": lambda t: replace(t, num_classes=70),
-    "times 1000": lambda t: replace(
-        t, source_features=t.source_features * 1000, target_features=t.target_features * 1000
-    ),
-}
 
 
-def quick(name, steps=3, batch_size=8):
-    return METHODS[name](steps=steps, batch_size=batch_size) if name in DEEP else METHODS[name]()
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_built_in_methods_meet_the_contract(name):
+    lacks = {f.check: f.detail for f in udabench.check_method(BUILT_IN[name]) if f.verdict != "ok"}
+    if not issubclass(BUILT_IN[name], udabench.LossMethod):
+        del lacks["can be stacked"]
+    assert not lacks
 
 
-def predict(method, task):
-    torch.manual_seed(0)
-    probs = method.fit(task)(task.target_features).detach()
-    assert probs.shape == (len(task.target_features), task.num_classes)
-    torch.testing.assert_close(probs.sum(1), torch.ones(len(probs)))
-    return probs
+def write_loss(expression):
+    return write_plugin(f"""
+        @dataclass(frozen=True)
+        class Mine(udabench.LossMethod):
+            name = "mine"
+            def loss(self, source, target, progress):
+                z = target.embedding
+                return {{"mine": 0.01 * {expression}}}
+    """)
 
 
-@pytest.mark.parametrize("name", METHODS)
-def test_a_fit_repeats_and_leaves_its_inputs_alone(name):
-    task = make_task()
-    assert torch.equal(predict(quick(name), task), predict(quick(name), task))
-    torch.testing.assert_close(vars(task), vars(make_task()), rtol=0, atol=0)
+def verdicts(plugin, code):
+    report = cli("plugin", "check", "mine", "--plugin", plugin, code=code).stdout
+    assert "Fix: " in report
+    return {line[7:]: line[:7].strip() for line in report.splitlines() if not line.startswith(" ")}
 
 
-@pytest.mark.parametrize("name", METHODS)
-@pytest.mark.parametrize("case", DEGENERATE)
-def test_degenerate_data_gives_probabilities(name, case):
-    predict(quick(name), DEGENERATE[case](make_task()))
+@pytest.mark.parametrize(
+    ("fit", "check"),
+    [
+        ("return lambda x: torch.ones(len(task.target_features), 4)", "shapes"),
+        ("import numpy\nreturn lambda x: numpy.random.default_rng().random((len(x), 4))", "determinism"),
+        ("task.source_features.mul_(2)\n" + predicting(0), "unmodified inputs"),
+        ("return lambda x: torch.ones(len(x), len(task.source_labels.unique()))", "an absent class"),
+        ("return lambda x: x[:, :4].exp()", "features times 1000"),
+        ("return lambda x: (x[:, :4] + torch.ones(4)).softmax(1)", "device"),
+    ],
+)
+def test_a_faulty_method_fails_the_check_for_its_fault(fit, check):
+    assert verdicts(write_method(fit), code=1)[check] == "failed"
+    with pytest.raises(udabench.UdabenchError, match=check):
+        udabench.check_method("mine", plugins=["mine.py"])
 
 
-@pytest.mark.parametrize("name", DEEP)
-def test_a_batch_of_one_gives_probabilities(name):
-    predict(quick(name, batch_size=1), make_task())
+@pytest.mark.filterwarnings("ignore:var")
+@pytest.mark.parametrize(
+    ("loss", "check"),
+    [("(z - z[0]).square().sum().sqrt()", "identical rows"), ("z.var(0).mean()", "a single row")],
+)
+def test_a_loss_without_a_finite_gradient_fails(loss, check):
+    assert verdicts(write_loss(loss), code=1)[check] == "failed"
 
 
-@pytest.mark.parametrize("name", DEEP)
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def test_stacked_runs_agree_with_single_runs_over_ten_steps(name, device):
-    tasks = [make_task(seed, torch.float64, per_class=10 + seed, device=device) for seed in range(2)]
-    method = quick(name, steps=10)
-    for task, stacked in zip(tasks, method.fit_together(tasks), strict=True):
-        single = method.fit(task)
-        torch.testing.assert_close(
-            stacked(task.target_features), single(task.target_features), atol=1e-6, rtol=0
-        )
+def test_a_loss_that_cannot_be_stacked_passes_and_is_told_why():
+    assert verdicts(write_loss("z.mean() * z.max().item()"), code=0)["can be stacked"] == "no"

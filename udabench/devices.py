@@ -1,9 +1,11 @@
-"""Where, and in what precision, to compute."""
+"""Where to compute, and how to do so repeatably."""
 
+import random
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
 import torch
 
 from udabench.errors import UsageError
@@ -45,3 +47,9 @@ def single_threaded() -> Iterator[None]:
 def checksum(tensor: torch.Tensor) -> int:
     """A quick digest of a tensor's values."""
     return zlib.crc32(tensor.detach().cpu().flatten().view(torch.uint8).numpy().data)
+
+
+def seed_generators(seed: int) -> None:
+    random.seed(seed)
+    np.random.seed(seed)
+    torch.manual_seed(seed)

@@ -1,0 +1,1 @@
+"""Tools for plugin authors: a scaffold, and the contract that every method meets."""
