@@ -1,4 +1,3 @@
-import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,6 +8,7 @@ from torch.nn.functional import cross_entropy
 import udabench
 from support import make_task, shifted
 from udabench import SGD, Stage, Update
+from udabench.training.dual import DualLinear
 from udabench.training.feed import Feed
 from udabench_methods.baselines import SourceOnly
 
@@ -121,5 +121,34 @@ def test_the_target_has_no_labels():
 
 def test_mixed_precision_stays_close_to_float32():
     task, method = make_task(), SourceOnly(steps=10, batch_size=16)
-    mixed, exact = (replace(method, precision=p).fit(copy.copy(task)) for p in ("auto", "float32"))
+    mixed, exact = (replace(method, precision=p).fit(task) for p in ("auto", "float32"))
     np.testing.assert_allclose(mixed.curves["cross_entropy"], exact.curves["cross_entropy"], atol=0.03)
+
+
+@pytest.mark.parametrize(
+    ("extra", "stays_dual"),
+    [
+        (lambda batch: batch.embedding.square().mean(), True),
+        (lambda batch: batch.model.logits(batch.features.flip(1)).square().mean(), False),
+        (lambda batch: sum(parameter.square().mean() for parameter in batch.model.parameters()), False),
+        (lambda batch: batch.model.encoder[0].weight.abs().mean(), False),
+    ],
+    ids=["embedding", "other inputs", "all parameters", "the weights"],
+)
+def test_the_dual_form_equals_the_plain_one(monkeypatch, extra, stays_dual):
+    forms = []
+
+    @dataclass(frozen=True)
+    class Method(udabench.LossMethod):
+        def loss(self, source, target, progress):
+            forms.append(isinstance(source.model.encoder[0], DualLinear))
+            return {"extra": extra(target)}
+
+    task, method = (
+        make_task(dtype=torch.float64, width=300),
+        Method(steps=20, batch_size=24, weight_decay=0.1),
+    )
+    fast = method.fit(task)
+    assert (forms[0], forms[-1]) == (True, stays_dual)
+    monkeypatch.setattr("udabench.training.loss_method.saves_time", lambda *arguments: False)
+    torch.testing.assert_close(fast.state_dict(), method.fit(task).state_dict())

@@ -32,7 +32,7 @@ class Loop:
         self._models, self._tasks, self._batch_size = models, tasks, batch_size
         self._stack = Stack(models)
         self._source_notes = [_known_of_source(task) for task in tasks]
-        self._target_notes: list[dict[str, Tensor]] = [{} for _ in tasks]
+        self._target_notes = [_numbered(task.target_features) for task in tasks]
         self._history: dict[str, dict[int, Tensor]] = defaultdict(dict)  # by term and step
         self._steps_done = 0
 
@@ -118,9 +118,13 @@ class Loop:
                 )
 
 
+def _numbered(features: Tensor) -> dict[str, Tensor]:
+    return {"row": torch.arange(len(features), device=features.device)}
+
+
 def _known_of_source(task: Task) -> dict[str, Tensor]:
     domains = torch.zeros_like(task.source_labels) if task.source_domains is None else task.source_domains
-    return {"labels": task.source_labels, "domains": domains}
+    return _numbered(task.source_features) | {"labels": task.source_labels, "domains": domains}
 
 
 def _descend(terms: Terms, descents: Sequence[Descent], progress: float) -> None:

@@ -13,6 +13,7 @@ from udabench.blocks.layers import MixedPrecision
 from udabench.devices import has_bfloat16
 from udabench.methods.method import Method, Task
 from udabench.training.batch import Batch
+from udabench.training.dual import dual_form, saves_time
 from udabench.training.loop import Loop
 from udabench.training.model import Head, Model
 from udabench.training.optimizers import SGD, Optimizer
@@ -89,11 +90,20 @@ class LossMethod(Method):
         if any(other.steps != method.steps for other in others):
             raise ValueError("Runs of different lengths cannot be stacked.")
         models = [method.new_model(task) for task in tasks]
-        loop = Loop(models, tasks, method.batch_size)
-        loop.train(method.stages())
-        for model, *findings in zip(
-            models, loop.curves(), loop.on_whole_domains(method.diagnose), strict=True
-        ):
+        if len(tasks) == 1 and saves_time(models[0], tasks[0], method.stages(), method.batch_size):
+            try:
+                with dual_form(models[0], tasks[0]):
+                    return method._train(models, tasks)
+            except FloatingPointError:
+                raise
+            except Exception:  # the loss needs the plain form; a fault of its own will show again
+                models = [method.new_model(tasks[0])]
+        return method._train(models, tasks)
+
+    def _train(self, models: list[Model], tasks: Sequence[Task]) -> list[Model]:
+        loop = Loop(models, tasks, self.batch_size)
+        loop.train(self.stages())
+        for model, *findings in zip(models, loop.curves(), loop.on_whole_domains(self.diagnose), strict=True):
             model.curves, model.diagnostics = findings
         return [model.eval() for model in models]
 

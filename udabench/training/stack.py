@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from udabench.training.batch import Batch
+from udabench.training.dual import embed_rows
 from udabench.training.feed import Rows
 from udabench.training.model import Model
 from udabench.training.stages import Terms, Update
@@ -69,8 +70,10 @@ class _Objective(nn.Module):
 
     def forward(self, update: Update, source_rows: Rows, target_rows: Rows, progress: Tensor) -> Terms:
         source, target = Batch(self.model, *source_rows), Batch(self.model, *target_rows)
-        if update in self._embeds_both:  # one pass is faster than two
+        both = embed_rows(self.model, source.notes["row"], target.notes["row"])
+        if both is None and update in self._embeds_both:  # one pass is faster than two
             both = self.model.embed(torch.cat([source.features, target.features]))
+        if both is not None:
             source.embedding, target.embedding = both.chunk(2)
         terms = update.loss(source, target, progress)
         if "embedding" in vars(source) and "embedding" in vars(target):
