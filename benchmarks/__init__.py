@@ -1,0 +1,1 @@
+"""Speed, side by side with the peers. `python -m benchmarks --help` lists the parts."""

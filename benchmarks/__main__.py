@@ -1,0 +1,178 @@
+"""`python -m benchmarks PART`. Each part prints Markdown tables. Run it on a quiet machine."""
+
+import json
+import platform
+import shutil
+import statistics
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import click
+import joblib
+import numpy as np
+
+from benchmarks.measure import measure, print_header, print_row, udabench
+from benchmarks.peer import PLAIN, SKADA_DEEP, SKADA_SHALLOW
+from benchmarks.shapes import SHAPES, write_domains
+
+data_option = click.option(
+    "--data", envvar="UDABENCH_TEST_DATA", type=click.Path(exists=True, path_type=Path)
+)
+device_option = click.option("--device", default="cpu", show_default=True)
+_MOST_ROWS_FOR_SKADAS_TRANSPORT = 5000  # it holds several n-by-m matrices
+
+
+@click.group()
+@click.pass_context
+def main(context: click.Context) -> None:
+    """Time udabench and its peers in turn."""
+    context.obj = Path(context.with_resource(TemporaryDirectory()))
+    print(f"{platform.platform()}, {joblib.cpu_count()} cores")
+
+
+def _imported(shape: str, home: Path, data: Path | None) -> dict[str, Path]:
+    files = write_domains(shape, home, data)
+    udabench(
+        "import",
+        f"bench-{shape}",
+        "--backbone",
+        "features",
+        *(f"{d}={f}" for d, f in files.items()),
+        home=home,
+    )
+    return files
+
+
+@main.command()
+@click.option("--method", "methods", multiple=True, default=[*SKADA_DEEP, *SKADA_SHALLOW, *PLAIN])
+@click.option(
+    "--shape", "shapes", multiple=True, default=["office31", "imageclef", "office-home", "domainnet"]
+)
+@click.option("--seeds", default=5, show_default=True)
+@click.option("--steps", default=300, show_default=True)
+@click.option("--precision", default="auto", show_default=True)
+@device_option
+@data_option
+@click.pass_obj
+def tables(
+    home: Path,
+    methods: list[str],
+    shapes: list[str],
+    seeds: int,
+    steps: int,
+    precision: str,
+    device: str,
+    data: Path | None,
+) -> None:
+    """A method's whole table: the same features, head, batch and steps on both sides."""
+    ratios = defaultdict(list)
+    print_header(
+        "Shape", "Method", "Peer", "Peer s", "Ours s", "Ratio", "Peer GB", "Ours GB", "Peer %", "Ours %"
+    )
+    for shape in (shape for shape in shapes if data or shape != "office31"):
+        files = _imported(shape, home, data)
+        for method in methods:
+            if method == "ot-gl" and shape in SHAPES and SHAPES[shape].rows > _MOST_ROWS_FOR_SKADAS_TRANSPORT:
+                continue
+            deep, peer = method not in SKADA_SHALLOW, "plain loop" if method in PLAIN else "skada"
+            count = seeds if deep else 1
+            theirs = measure(["-m", "benchmarks.peer", method, steps, count, device, *files.values()], home)
+            spec = f"{method}:steps={steps},precision={precision}" if deep else method
+            options = ["--suite", f"bench-{shape}", "--seeds", count, "--device", device, "--format", "json"]
+            ours = udabench("run", spec, *options, home=home)
+            ratios[peer].append(theirs.seconds / ours.seconds)
+            times = (f"{value:.1f}" for value in (theirs.seconds, ours.seconds, ratios[peer][-1]))
+            accuracies = theirs.result["accuracy"], statistics.mean(run["accuracy"] for run in ours.result)
+            print_row(
+                [
+                    shape,
+                    method,
+                    peer,
+                    *times,
+                    *(f"{v:.1f}" for v in (theirs.gigabytes, ours.gigabytes, *accuracies)),
+                ]
+            )
+    for peer, values in ratios.items():
+        mean = statistics.geometric_mean(values)
+        print(f"\nAgainst {peer}: geometric mean {mean:.1f}x, least {min(values):.1f}x.")
+
+
+@main.command()
+@click.option("--method", default="bjda", show_default=True)
+@device_option
+@click.pass_obj
+def scale(home: Path, method: str, device: str) -> None:
+    """One task at a tenth of DomainNet's size and at its full size, with a step for every 100 rows."""
+    print_header("Rows a domain", "Steps", "Seconds", "Peak GB", "Stored KB a run")
+    for shape in ("domainnet-tenth", "domainnet"):
+        _imported(shape, home, None)
+        rows, options = SHAPES[shape].rows, ["--suite", f"bench-{shape}", "--task", "a:b", "--seeds", 1]
+        run = udabench("run", f"{method}:steps={rows // 100}", *options, "--device", device, home=home)
+        stored = sum(file.stat().st_size for file in (home / "results" / f"bench-{shape}").iterdir())
+        print_row([rows, rows // 100, f"{run.seconds:.1f}", f"{run.gigabytes:.2f}", round(stored / 1000)])
+
+
+@main.command()
+@click.option("--backbone", default="resnet50.tv_in1k", show_default=True)
+@click.option("--domain", default="webcam", show_default=True)
+@device_option
+@data_option
+@click.pass_obj
+def extraction(home: Path, backbone: str, domain: str, device: str, data: Path | None) -> None:
+    """An Office-31 domain, against a timm DataLoader loop and against the network's bare arithmetic."""
+    import h5py
+
+    if not data:
+        raise click.UsageError("This needs the Office-31 images: pass --data.")
+    folder = shutil.copytree(data / "office31" / domain / "images", home / "images" / domain)
+    udabench("data", "add", "office31", folder.parent, home=home)
+    plain = measure(
+        ["-m", "benchmarks.extraction", "plain", folder, backbone, device, home / "plain.npy"], home
+    )
+    ours = udabench("extract", "--backbone", backbone, "--device", device, home=home)
+    theirs = np.load(home / "plain.npy")
+    with h5py.File(next(home.glob("feature_cache/*.h5"))) as file:
+        features = file["features"][:]
+    cosine = (features * theirs).sum(1) / np.linalg.norm(features, axis=1) / np.linalg.norm(theirs, axis=1)
+    rates = measure(["-m", "benchmarks.extraction", "rates", folder, backbone, device], home).result
+    print_header("Images", "Plain s", "Ours s", "Ratio", "Plain GB", "Ours GB", "Lowest cosine", *rates)
+    figures = (plain.seconds, ours.seconds, plain.seconds / ours.seconds, plain.gigabytes, ours.gigabytes)
+    print_row([len(features), *(f"{v:.1f}" for v in figures), f"{cosine.min():.6f}", *rates.values()])
+
+
+@main.command()
+@click.pass_obj
+def commands(home: Path) -> None:
+    """What a user waits for when there is nothing to compute: the best of three."""
+    from udabench.results.store import Store
+
+    _imported("imageclef", home, None)
+    table = ["run", "source-only:steps=1", "1nn", "--suite", "bench-imageclef"]
+    udabench(*table, home=home)
+    record = Store(home / "results/bench-imageclef").records()[0]
+    for number in range(10_000):
+        copy = replace(
+            record,
+            key=str(number),
+            suite="many",
+            method=f"m{number // 500}",
+            seed=number % 500,
+            planned_seeds=500,
+        )
+        (home / "results/many").mkdir(exist_ok=True)
+        (home / f"results/many/{number}.json").write_text(json.dumps({"format_version": 1, **vars(copy)}))
+    print_header("Command", "Seconds")
+    for title, arguments in {
+        "python -c 'import torch'": ["-c", "import torch"],
+        "--help": ["-m", "udabench", "--help"],
+        "report, 10,000 records": ["-m", "udabench", "report", "--suite", "many"],
+        "run, nothing missing": ["-m", "udabench", *table],
+        "list methods": ["-m", "udabench", "list", "methods"],
+        "list suites": ["-m", "udabench", "list", "suites"],
+    }.items():
+        print_row([f"`{title}`", f"{min(measure(arguments, home).seconds for _ in range(3)):.2f}"])
+
+
+main()

@@ -1,0 +1,75 @@
+"""Running one side in a process of its own, with its time and peak memory."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import Any
+
+import psutil
+
+_SECONDS_BETWEEN_SAMPLES = 0.2
+
+
+@dataclass(frozen=True)
+class Measured:
+    seconds: float  # of the whole process, imports included
+    gigabytes: float  # the peak, summed over the process and its workers
+    output: str
+
+    @property
+    def result(self) -> Any:
+        return json.loads(self.output)
+
+
+def measure(arguments: Sequence[object], home: Path) -> Measured:
+    """`arguments` follow `python`."""
+    with TemporaryFile("w+") as output, TemporaryFile("w+") as messages:
+        command, environment = (
+            [sys.executable, *map(str, arguments)],
+            os.environ | {"UDABENCH_HOME": str(home)},
+        )
+        started, peak = time.perf_counter(), 0
+        process = psutil.Popen(command, stdout=output, stderr=messages, env=environment)
+        while (code := _wait(process)) is None:
+            with suppress(psutil.NoSuchProcess):
+                peak = max(peak, sum(map(_own_bytes, [process, *process.children(recursive=True)])))
+        seconds = time.perf_counter() - started
+        output.seek(0)
+        messages.seek(0)
+        if code:
+            raise subprocess.SubprocessError(f"{' '.join(command)} failed:\n{messages.read()[-2000:]}")
+        return Measured(seconds, peak / 1e9, output.read())
+
+
+def udabench(*arguments: object, home: Path) -> Measured:
+    return measure(["-m", "udabench", *arguments], home)
+
+
+def print_row(cells: Iterable[object]) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def print_header(*columns: str) -> None:
+    print()
+    print_row(columns)
+    print_row(["--"] * len(columns))
+
+
+def _wait(process: psutil.Popen) -> int | None:
+    try:
+        return process.wait(_SECONDS_BETWEEN_SAMPLES)
+    except psutil.TimeoutExpired:
+        return None
+
+
+def _own_bytes(process: psutil.Process) -> int:
+    """Resident memory, less the libraries' pages that all the processes share."""
+    memory = process.memory_info()
+    return memory.rss - getattr(memory, "shared", 0)
