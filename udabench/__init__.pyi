@@ -7,6 +7,7 @@ from .datasets.fetching import fetch_dataset as fetch_dataset
 from .datasets.local import add_dataset as add_dataset
 from .errors import UdabenchError as UdabenchError
 from .errors import UsageError as UsageError
+from .experiments import run_experiment as run_experiment
 from .features.backbone import Backbone as Backbone
 from .features.backbone import Extractor as Extractor
 from .features.extraction import extract as extract
@@ -14,6 +15,7 @@ from .features.importing import import_features as import_features
 from .methods.method import Method as Method
 from .methods.method import Predictor as Predictor
 from .methods.method import Task as Task
+from .plotting import plot as plot
 from .plugins.hooks import hookimpl as hookimpl
 from .prediction.adapting import predict as predict
 from .prediction.saved import load_model as load_model
@@ -21,6 +23,9 @@ from .protocols.suite import Suite as Suite
 from .reports.results import Results as Results
 from .reports.results import report as report
 from .runs.runner import run as run
+from .selection.sweeping import sweep as sweep
+from .selection.validator import Candidate as Candidate
+from .selection.validator import Validator as Validator
 from .training.batch import Batch as Batch
 from .training.loss_method import LossMethod as LossMethod
 from .training.model import Model as Model

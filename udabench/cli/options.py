@@ -49,7 +49,19 @@ machine = _together(
     click.option("--pdb", is_flag=True, help="Open the debugger where a method fails."),
 )
 yes = click.option("--yes", is_flag=True, help="Download a missing dataset without asking.")
+study = _together(
+    click.option("--backbone", metavar="B", help="[default: the suite's own]"),
+    tasks,
+    click.option("--seeds", type=int, metavar="N", help="[default: 5]"),
+    click.option("--set", "settings", multiple=True, metavar="[METHOD.]KEY=VALUE", help="Change a setting."),
+    click.option("--preset", metavar="NAME", help="`paper` uses each paper's own recipe."),
+    *(plugins, extraction, yes, machine),
+)
 output = _together(
+    click.option(
+        "--stats", is_flag=True, help="Add gains over the baseline, with intervals, tests and ranks."
+    ),
+    click.option("--baseline", metavar="M", help="For --stats, which it implies.  [default: source-only]"),
     click.option(
         "--format",
         "format_",

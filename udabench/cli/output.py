@@ -37,14 +37,16 @@ def print_feature_files(files: "Iterable[FeatureFile]") -> None:
     print_listing(["Dataset", "Domain", "Features", "Rows", "Width", "Made in"], rows)
 
 
-def print_results(results: "Results", format_: str = "table", output: Path | None = None) -> None:
+def print_results(
+    results: "Results", format_: str = "table", output: Path | None = None, baseline: str | None = None
+) -> None:
     """Print or save the results, and name each cause of failure once."""
     from udabench.reports.table import label
 
     if output:
-        output.write_text(results.format(format_), encoding="utf-8")
+        output.write_text(results.format(format_, baseline=baseline), encoding="utf-8")
     else:
-        _print(results.format(format_, styled=True))
+        _print(results.format(format_, styled=True, baseline=baseline))
     failures = defaultdict(list)
     for record in results.failed:
         failures[label(record), record.error].append(f"{record.source}:{record.target} seed {record.seed}")

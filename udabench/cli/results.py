@@ -9,30 +9,71 @@ import click
 import udabench
 from udabench.cli import options
 from udabench.cli.output import print_results
+from udabench.reports.figures import KINDS
+from udabench.results import SIDE_FILES
+from udabench.selection import DEFAULT_VALIDATOR
+
+
+@click.command()
+@click.argument("methods", nargs=-1, required=True, metavar="METHOD...|EXPERIMENT.toml")
+@click.option("--suite", metavar="NAME", help="See `udabench list suites`.")
+@options.study
+@click.option("--keep", multiple=True, type=click.Choice(SIDE_FILES), help="Store this beside each record.")
+@options.output
+def run(methods: tuple[str, ...], suite: str | None, keep: tuple[str, ...], **choices: Any) -> None:
+    """Compare methods on a suite, or do a whole study. Only runs without a record are done.
+
+    A METHOD may carry settings, so one table can hold variants: bjda bjda:lr=0.003,steps=600
+
+    `target-supervised` adds a ceiling that uses target labels.
+    """
+    output = _output(choices)
+    if any(method.endswith(".toml") and "=" not in method for method in methods):
+        if suite or keep or len(methods) > 1:
+            raise click.UsageError("An experiment file stands alone, without methods, --suite or --keep.")
+        results = udabench.run_experiment(methods[0], **_given(choices))
+    elif suite:
+        results = udabench.run(methods, suite, keep=keep, **_given(choices))
+    else:
+        raise click.UsageError("Missing option '--suite'.")
+    print_results(results, *output)
+    sys.exit(1 if results.failed else 0)
 
 
 @click.command()
 @click.argument("methods", nargs=-1, required=True, metavar="METHOD...")
 @options.suite
-@click.option("--backbone", metavar="B", help="[default: the suite's own]")
-@options.tasks
-@click.option("--seeds", type=int, default=5, show_default=True)
-@click.option("--set", "assignments", multiple=True, metavar="[METHOD.]KEY=VALUE", help="Change a setting.")
-@click.option("--preset", metavar="NAME", help="`paper` uses each paper's own recipe.")
-@options.plugins
-@options.extraction
-@options.yes
-@options.machine
+@click.option(
+    "--grid",
+    multiple=True,
+    required=True,
+    metavar="[METHOD.]KEY=VALUES",
+    help="Values to try: lr=0.003,0.01 or, with --budget, lr=0.001..0.1.",
+)
+@click.option("--budget", type=int, metavar="N", help="Try N random settings of each method.")
+@click.option(
+    "--select",
+    multiple=True,
+    default=[DEFAULT_VALIDATOR],
+    show_default=True,
+    metavar="VALIDATOR",
+    help="What chooses: one of `udabench list validators`, or `all`.",
+)
+@click.option("--candidates", is_flag=True, help="Also show a row for each setting.")
+@options.study
 @options.output
-def run(assignments: tuple[str, ...], format_: str, output: Path | None, **choices: Any) -> None:
-    """Compare methods on a suite. Only runs without a record are done.
+def sweep(grid: tuple[str, ...], **choices: Any) -> None:
+    """Try settings, and choose among them without target labels. A stopped sweep resumes.
 
-    A METHOD may carry settings, so one table can hold variants: bjda bjda:lr=0.003,steps=600
+    The oracle's choice, which reads target labels, is shown below and marked.
     """
     from udabench.methods.settings import parse_assignments
 
-    results = udabench.run(settings=parse_assignments(assignments), **choices)
-    print_results(results, format_, output)
+    if len(axes := parse_assignments(grid)) < len(grid):
+        raise click.UsageError("Give each setting one --grid, with all of its values: lr=0.003,0.01.")
+    output = _output(choices)
+    results = udabench.sweep(grid=axes, **_given(choices))
+    print_results(results, *output)
     sys.exit(1 if results.failed else 0)
 
 
@@ -42,10 +83,42 @@ def run(assignments: tuple[str, ...], format_: str, output: Path | None, **choic
 @click.option("--method", "methods", multiple=True, metavar="M", help="Only this method.")
 @options.tasks
 @click.option("--seeds", type=click.IntRange(1), metavar="N", help="Only the first N seeds.")
+@click.option("--published", is_flag=True, help="Add the BJDA paper's figures, marked and unranked.")
 @options.output
-def report(format_: str, output: Path | None, **choices: Any) -> None:
+def report(**choices: Any) -> None:
     """Print a suite's table from the stored records."""
-    print_results(udabench.report(**choices), format_, output)
+    output = _output(choices)
+    print_results(udabench.report(**choices), *output)
 
 
-COMMANDS = [run, report]
+@click.command(epilog="\b\n" + "\n".join(f"{kind:<11}{about}" for kind, about in KINDS.items()))
+@click.argument("kind", type=click.Choice(list(KINDS), case_sensitive=False), metavar="KIND")
+@click.argument("methods", nargs=-1, metavar="[METHOD]...")
+@options.suite
+@click.option("--backbone", metavar="B", help="Needed where there are results on several.")
+@options.tasks
+@options.plugins
+@options.device
+@click.option("-o", "--output", metavar="FILE", help="A .png, .svg or .pdf file.  [default: KIND.png]")
+def plot(kind: str, output: str | None, **choices: Any) -> None:
+    """Draw stored results. Only `embedding` fits anything, and it needs its METHODs named."""
+    udabench.plot(kind, output=(output := output or f"{kind}.png"), **choices)
+    click.echo(output)
+
+
+def _output(choices: dict[str, Any]) -> tuple[str, Path | None, str | None]:
+    """Takes out the options that only decide what is printed."""
+    baseline = choices.pop("baseline") or ("source-only" if choices["stats"] else None)
+    del choices["stats"]
+    return choices.pop("format_"), choices.pop("output"), baseline
+
+
+def _given(choices: dict[str, Any]) -> dict[str, Any]:
+    """The options that were typed, so that the others keep the API's or the experiment's values."""
+    from udabench.methods.settings import parse_assignments
+
+    choices["settings"] = parse_assignments(choices["settings"])
+    return {key: value for key, value in choices.items() if value not in (None, ())}
+
+
+COMMANDS = [run, sweep, report, plot]

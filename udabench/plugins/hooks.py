@@ -26,3 +26,8 @@ def udabench_suites() -> Any:
 @hookspec
 def udabench_backbones() -> Any:
     """Instances of `udabench.Backbone`."""
+
+
+@hookspec
+def udabench_validators() -> Any:
+    """Subclasses of `udabench.Validator`."""

@@ -19,7 +19,7 @@ from udabench.plugins.frames import explain
 from udabench.plugins.source import execute_file
 
 if TYPE_CHECKING:
-    from udabench import Backbone, Dataset, Method, Suite
+    from udabench import Backbone, Dataset, Method, Suite, Validator
 
 PluginFiles = Iterable[str | Path]
 
@@ -60,6 +60,10 @@ class Registry:
     @cached_property
     def backbones(self) -> "dict[str, Backbone]":
         return self._collect("backbone", lambda x: isinstance(x, udabench.Backbone))
+
+    @cached_property
+    def validators(self) -> "dict[str, type[Validator]]":
+        return self._collect("validator", lambda x: isinstance(x, type) and issubclass(x, udabench.Validator))
 
     def _register(self, plugin: str, load: Callable[..., object], *arguments: object) -> None:
         self.problems.setdefault(plugin, [])

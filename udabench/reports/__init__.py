@@ -1,3 +1,3 @@
-"""Stage 6: records as tables. Nothing here imports torch."""
+"""Stage 6: records as tables, statistics and figures. Nothing here imports torch."""
 
-FORMATS = ("table", "json", "csv", "markdown", "latex")
+FORMATS = ("table", "json", "csv", "markdown", "latex", "html")

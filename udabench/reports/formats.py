@@ -11,9 +11,10 @@ from udabench.console import printable
 from udabench.reports.table import Cell, Table, label
 from udabench.results.record import Record
 
-_RUN_FIELDS = (
+RUN_FIELDS = (
     *("method", "suite", "backbone", "source", "target", "seed", "status"),
     *("accuracy", "mean_class_accuracy", "seconds", "error", "device", "settings", "remarks", "code", "key"),
+    *("uses_target_labels", "selection"),
 )
 _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -27,22 +28,23 @@ _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "*": "{*}",
     "→": r"$\rightarrow$",
     "±": r"$\pm$",
+    "†": r"$\dagger$",
 }
 
 
 def run_fields(record: Record) -> dict[str, Any]:
-    return {"label": label(record)} | {name: getattr(record, name) for name in _RUN_FIELDS}
+    return {"label": label(record)} | {name: getattr(record, name) for name in RUN_FIELDS}
 
 
-def as_json(records: Sequence[Record]) -> str:
-    return "[\n" + ",\n".join(json.dumps(run_fields(record)) for record in records) + "\n]\n"
+def as_json(entries: Sequence[dict[str, Any]]) -> str:
+    return "[\n" + ",\n".join(map(json.dumps, entries)) + "\n]\n"
 
 
-def as_csv(records: Sequence[Record]) -> str:
+def as_csv(entries: Sequence[dict[str, Any]]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["label", *_RUN_FIELDS])
-    writer.writerows(map(spreadsheet_cell, run_fields(record).values()) for record in records)
+    writer.writerow(entries[0])
+    writer.writerows(map(spreadsheet_cell, entry.values()) for entry in entries)
     return text.getvalue()
 
 
@@ -62,7 +64,7 @@ def as_markdown(table: Table) -> str:
         return re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", _one_line(text))
 
     def cell(cell: Cell) -> str:
-        text = cell.text + f" ± {cell.spread}" * bool(cell.spread)
+        text = escape(cell.text) + f" ± {cell.spread}" * bool(cell.spread)
         return f"**{text}**" if cell.best else text
 
     lines = [
@@ -81,7 +83,8 @@ def as_latex(table: Table) -> str:
         return _one_line(text).translate(str.maketrans(_LATEX))
 
     def cell(cell: Cell) -> str:
-        mean = rf"\textbf{{{cell.text}}}" if cell.best else cell.text
+        text = re.sub(r"-(?=\d)", "$-$", escape(cell.text))
+        mean = rf"\textbf{{{text}}}" if cell.best else text
         return mean + rf"{{\tiny$\pm${cell.spread}}}" * bool(cell.spread)
 
     def line(cells: Sequence[str]) -> str:
@@ -96,7 +99,10 @@ def as_latex(table: Table) -> str:
         r"\toprule",
         line(["Method", *map(escape, table.columns)]),
         r"\midrule",
-        *(line([escape(row.label), *map(cell, row.cells)]) for row in table.rows),
+        *(
+            r"\midrule " * (number == table.first_unranked) + line([escape(row.label), *map(cell, row.cells)])
+            for number, row in enumerate(table.rows)
+        ),
         r"\bottomrule",
         r"\end{tabular}",
         r"\end{table*}",

@@ -1,18 +1,18 @@
 """Results, fresh from `run` or read back by `report`."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
 
-from udabench.console import say
-from udabench.errors import UdabenchError, unknown
-from udabench.features.label import Label
-from udabench.protocols.suite import select_pairs
+from udabench.errors import UsageError, unknown
+from udabench.protocols.suite import Pair, select_pairs
 from udabench.reports import FORMATS, formats
-from udabench.reports.table import Table, build_table, label
+from udabench.reports.published import SOURCES, Published
+from udabench.reports.stored import stored_records
+from udabench.reports.table import Table, build_table
 from udabench.reports.terminal import TerminalTable, to_text
 from udabench.results.record import Record
-from udabench.results.store import Store, stored_suites
+from udabench.results.store import stored_suites
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,39 +20,81 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False)
 class Results:
-    """The runs of one suite. Printing it shows the table."""
+    """Runs, with any published figures to show beside them. Printing it shows the tables."""
 
     records: Sequence[Record]
+    failed_trials: Sequence[Record] = ()  # the fits of a sweep that failed; no table lists them
+    published: Published | None = None
+    published_tasks: Sequence[Pair] = ()
 
     @property
     def failed(self) -> list[Record]:
-        return [record for record in self.records if record.status == "failed"]
+        runs = [*self.records, *self.failed_trials]
+        return list({record.key: record for record in runs if record.status == "failed"}.values())
 
     def tables(self) -> list[Table]:
-        """One for each backbone."""
-        backbones = dict.fromkeys(record.backbone for record in self.records)
-        return [build_table([r for r in self.records if r.backbone == backbone]) for backbone in backbones]
+        """One for each suite and backbone."""
+        groups: dict[tuple[str, str], list[Record]] = {}
+        for record in self.records:
+            groups.setdefault((record.suite, record.backbone), []).append(record)
+        tables = [build_table(records) for records in groups.values()]
+        if not self.published:
+            return tables
+        return [*map(self.published.under, tables)] or [self.published.alone(self.published_tasks)]
 
     def to_frame(self) -> "pd.DataFrame":
         """One row a run."""
         import pandas as pd
 
-        return pd.DataFrame(map(formats.run_fields, self.records))
+        return pd.DataFrame(self._entries(None))
 
-    def format(self, name: str = "table", styled: bool = False) -> str:
-        """As "table", "markdown" or "latex"; or, one entry a run, as "json" or "csv"."""
+    def compare(self, baseline: str = "source-only") -> "pd.DataFrame":
+        """One row a method: its gain over the baseline, with an interval, a corrected test and its rank."""
+        import pandas as pd
+
+        return pd.DataFrame(self._entries(baseline))
+
+    def format(self, name: str = "table", styled: bool = False, baseline: str | None = None) -> str:
+        """As "table", "markdown", "latex" or "html"; or, one entry a run, as "json" or "csv".
+
+        With a baseline, a table of statistics follows each table, and an entry is a method's comparison.
+        """
         match name:
             case "table":
-                return to_text(map(TerminalTable, self.tables()), styled)
+                return to_text(map(TerminalTable, self._with_statistics(baseline)), styled)
             case "markdown":
-                return "\n".join(map(formats.as_markdown, self.tables()))
+                return "\n".join(map(formats.as_markdown, self._with_statistics(baseline)))
             case "latex":
-                return "\n".join(map(formats.as_latex, self.tables()))
+                return "\n".join(map(formats.as_latex, self._with_statistics(baseline)))
             case "json":
-                return formats.as_json(self.records)
+                return formats.as_json(self._entries(baseline))
             case "csv":
-                return formats.as_csv(self.records)
+                return formats.as_csv(self._entries(baseline))
+            case "html":
+                from udabench.reports.page import as_html
+
+                return as_html(self.tables(), baseline)
         raise unknown("format", name, FORMATS)
+
+    def _with_statistics(self, baseline: str | None) -> list[Table]:
+        if not baseline:
+            return self.tables()
+        from udabench.reports.statistics import comparison_table
+
+        return [each for table in self.tables() for each in (table, comparison_table(table, baseline))]
+
+    def _entries(self, baseline: str | None) -> list[dict[str, Any]]:
+        if not baseline:
+            published = self.published.entries(self.published_tasks) if self.published else []
+            blank = dict.fromkeys(["label", *formats.RUN_FIELDS])
+            return [*map(formats.run_fields, self.records), *(blank | entry for entry in published)]
+        from udabench.reports.statistics import compare
+
+        return [
+            {name: getattr(table.rows[0].records[0], name) for name in ("suite", "backbone")} | asdict(found)
+            for table in self.tables()
+            for found in compare(table, baseline)
+        ]
 
     def __repr__(self) -> str:
         return self.format()
@@ -65,62 +107,17 @@ def report(
     methods: Iterable[str] = (),
     tasks: Iterable[str] = (),
     seeds: int | None = None,
+    published: bool = False,
 ) -> Results:
-    """The stored runs of a suite: of each method the newest version, on the newest features."""
-    records = sorted(Store.of(suite).records(), key=lambda record: record.created)
-    if not records:
-        others = [name for name in stored_suites() if name != suite]
-        hint = f" There are some for: {', '.join(others)}." if others else ""
-        raise UdabenchError(f"There are no results for '{suite}' here. Make some with `udabench run`.{hint}")
-    if backbone:
-        records = _on_backbone(records, backbone)
-    records = _newest(records)
-    if methods := list(methods):
-        records = _of_methods(records, methods)
-    else:
-        records.sort(key=lambda record: (record.method != "source-only", record.method, label(record)))
-    if tasks := list(tasks):
-        pairs = select_pairs(list(dict.fromkeys(record.task for record in records)), tasks)
-        records = [replace(r, planned_tasks=[list(p) for p in pairs]) for r in records if r.task in pairs]
-    if seeds:
-        records = [replace(record, planned_seeds=seeds) for record in records if record.seed < seeds]
-    return Results(records)
+    """The stored runs of a suite: of each method the newest version, on the newest features.
 
-
-def _on_backbone(records: list[Record], name: str) -> list[Record]:
-    """A name without a weight tag matches any tag, unless it is also stored as it is."""
-    wanted = Label.parse(name)
-    stored = {text: Label.parse(text) for text in {record.backbone for record in records}}
-    matches = [text for text, have in stored.items() if have == wanted] or [
-        text for text, have in stored.items() if replace(have, backbone=have.backbone.split(".")[0]) == wanted
-    ]
-    if not matches:
-        raise unknown("backbone among the results", name, stored)
-    return [record for record in records if record.backbone in matches]
-
-
-def _of_methods(records: list[Record], methods: Sequence[str]) -> list[Record]:
-    """In the order asked for. A bare name takes all of the method's variants."""
-    names = [(record.method, label(record)) for record in records]
-    chosen: dict[str, Record] = {}
-    for method in methods:
-        if not (found := {r.key: r for r, both in zip(records, names, strict=True) if method in both}):
-            raise unknown("method among the results", method, sorted({text for _, text in names}))
-        chosen |= found
-    return list(chosen.values())
-
-
-def _newest(records: list[Record]) -> list[Record]:
-    """From records in order of age, those that agree with the latest rules, features and code."""
-    features = {(r.backbone, domain): digest for r in records for domain, digest in r.features.items()}
-    current = [
-        record
-        for record in records
-        if record.protocol == records[-1].protocol
-        and all(features[record.backbone, domain] == digest for domain, digest in record.features.items())
-    ]
-    code = {(record.backbone, record.method): record.code for record in current}
-    current = [record for record in current if record.code == code[record.backbone, record.method]]
-    if hidden := len(records) - len(current):
-        say(f"{hidden} runs of older code or features are not shown.")
-    return current
+    `published` adds the BJDA paper's figures, which need no runs.
+    """
+    tasks = list(tasks)
+    if not published:
+        return Results(stored_records(suite, backbone, list(methods), tasks, seeds))
+    if suite not in SOURCES:
+        raise UsageError(f"There are no published figures for '{suite}', only for: {', '.join(SOURCES)}.")
+    records = stored_records(suite, backbone, list(methods), tasks, seeds) if suite in stored_suites() else []
+    figures = Published.of(suite)
+    return Results(records, published=figures, published_tasks=select_pairs(figures.tasks, tasks))

@@ -2,17 +2,18 @@
 
 import json
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
+from udabench.errors import some
 from udabench.protocols.suite import Pair
-from udabench.results.record import Record
+from udabench.results.record import ORACLE, Record
 
-_METRICS = {"accuracy": "accuracy", "mean_class_accuracy": "mean per-class accuracy"}
-_NOTHING = "-"
+METRICS = {"accuracy": "accuracy", "mean_class_accuracy": "mean per-class accuracy"}
+NOTHING = "-"
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Cell:
 class Row:
     label: str
     cells: Sequence[Cell]
+    ranked: bool = True  # false for what used target labels, or was not run here
+    records: Sequence[Record] = ()
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,12 @@ class Table:
     columns: Sequence[str]  # the tasks, "Avg" and "Time"
     rows: Sequence[Row]
     notes: Sequence[str]
+    tasks: Sequence[Pair] = ()
+
+    @property
+    def first_unranked(self) -> int | None:
+        """Where a rule divides the ranked rows from the rest, if there are both."""
+        return next((number for number, row in enumerate(self.rows) if not row.ranked), None) or None
 
 
 def build_table(records: Sequence[Record]) -> Table:
@@ -50,13 +59,19 @@ def build_table(records: Sequence[Record]) -> Table:
     seeds = {key: max(record.planned_seeds for record in group) for key, group in groups.items()}
     shared = _shared_changes([group[0] for group in groups.values()])
     labels = {key: label(group[0], hiding=shared) for key, group in groups.items()}
-    rows = [Row(labels[key], _cells(group, tasks, seeds[key])) for key, group in groups.items()]
-    short = _abbreviations(list(dict.fromkeys(domain for task in tasks for domain in task)))
+    rows = [
+        Row(labels[key], _cells(group, tasks, seeds[key]), not group[0].uses_target_labels, group)
+        for key, group in groups.items()
+    ]
+    rows.sort(key=lambda row: not row.ranked)
+    names, legend = task_names(tasks)
 
     counts = sorted(set(seeds.values()))
     over = "one seed" if counts == [1] else f"mean ± s.d. over {' or '.join(map(str, counts))} seeds"
-    notes = [", ".join(f"{letters}: {domain}" for domain, letters in short.items() if letters != domain)]
-    notes[0] += ". " * bool(notes[0]) + "Time is the mean for one run."
+    notes = [f"{legend} Time is the mean for one run.".strip()]
+    if not rows[-1].ranked:
+        notes.append("† uses target labels: a ceiling, which is never ranked.")
+    notes += _sweep_notes(rows)
     if shared:
         notes.append(f"Settings: {_assignments(shared, ', ')}.")
     if len(counts) > 1:
@@ -67,21 +82,63 @@ def build_table(records: Sequence[Record]) -> Table:
         notes.append("No mean is given where a run failed or is missing; 3/5 means 3 of 5 runs are done.")
     notes += dict.fromkeys(remark for record in records for remark in record.remarks)
     return Table(
-        f"{first.suite}, {first.backbone}: {_METRICS[first.metric]} (%), {over}",
-        [*(f"{short[source]}→{short[target]}" for source, target in tasks), "Avg", "Time"],
+        f"{first.suite}, {first.backbone}: {METRICS[first.metric]} (%), {over}",
+        [*names, "Avg", "Time"],
         _mark_best(rows),
         notes,
+        tasks,
     )
 
 
 def row_key(record: Record) -> str:
-    return json.dumps([record.method, record.code, record.settings], sort_keys=True)
+    """A sweep's row is its procedure: its grid and validator stand in for the settings chosen."""
+    if not (selection := record.selection):
+        return json.dumps([record.method, record.code, record.settings], sort_keys=True)
+    procedure = [selection[name] for name in ("grid", "budget", "validator")]
+    return json.dumps(
+        [record.method, record.code, record.settings | selection["grid"], procedure], sort_keys=True
+    )
 
 
 def label(record: Record, hiding: Mapping[str, Any] = {}) -> str:
-    """The method as it would be typed: `bjda:lr=0.003`."""
+    """The method as it would be typed, `bjda:lr=0.003`; then what a sweep chose, and how."""
+    text = as_typed(record, hiding)
+    if selection := record.selection:
+        text += f" ({', '.join(selection['grid'])} by {selection['validator']})"
+    return text + " †" * record.uses_target_labels
+
+
+def as_typed(record: Record, hiding: Mapping[str, Any] = {}) -> str:
     changes = {key: value for key, value in record.changes.items() if key not in hiding}
     return f"{record.method}:{_assignments(changes, ',')}" if changes else record.method
+
+
+def task_names(tasks: Sequence[Pair]) -> tuple[list[str], str]:
+    """Short headers, and a sentence that explains their letters."""
+    short = _abbreviations(list(dict.fromkeys(domain for task in tasks for domain in task)))
+    legend = ", ".join(
+        f"{letters}: {name}" for name, letters in short.items() if letters.lower() != name.lower()
+    )
+    return [f"{short[source]}→{short[target]}" for source, target in tasks], legend + "." * bool(legend)
+
+
+def _sweep_notes(rows: Sequence[Row]) -> list[str]:
+    """What each sweep tried, and how often each validator chose what."""
+    searches, choices = [], []
+    for row in rows:
+        first, done = row.records[0], [record for record in row.records if record.status == "ok"]
+        if not (selection := first.selection):
+            continue
+        tried = f"{selection['candidates']} {'random ' * bool(selection['budget'])}settings"
+        searches.append(f"{first.method} tried {tried} of {_assignments(selection['grid'], ' and ')}.")
+        if selection["validator"] != ORACLE and done:
+            chosen = Counter(_assignments({k: r.settings[k] for k in selection["grid"]}, ",") for r in done)
+            counted = some((f"{values} in {count}" for values, count in chosen.most_common()), 3)
+            choices.append(f"{row.label}, in {len(done)} choices: {counted}.")
+        if lost := sum(r.selection["candidates"] - r.selection["usable"] for r in done):
+            choices.append(f"{row.label}: {lost} candidates' runs failed or got no score.")
+    how = "Each task and seed chooses for itself, and its Time covers all of its candidates."
+    return [" ".join([*dict.fromkeys(searches), how]), *choices] if searches else []
 
 
 def _assignments(values: Mapping[str, Any], separator: str) -> str:
@@ -103,7 +160,7 @@ def _cells(records: Sequence[Record], tasks: Sequence[Pair], seeds: int) -> list
     scores: dict[Pair, dict[int, float]] = {task: {} for task in tasks}
     done = [record for record in records if record.status == "ok"]
     for record in done:
-        scores[record.task][record.seed] = getattr(record, record.metric)
+        scores[record.task][record.seed] = record.score
     failed = {record.task for record in records if record.status == "failed"}
 
     def cell(task: Pair) -> Cell:
@@ -114,8 +171,8 @@ def _cells(records: Sequence[Record], tasks: Sequence[Pair], seeds: int) -> list
     cells = [cell(task) for task in tasks]
     complete = all(cell.mean is not None for cell in cells)
     average = _mean([fmean(s[seed] for s in scores.values()) for seed in range(seeds)]) if complete else None
-    time = _duration(fmean(record.seconds for record in done)) if done else _NOTHING
-    return [*cells, average or Cell(_NOTHING), Cell(time)]
+    time = _duration(fmean(record.seconds for record in done)) if done else NOTHING
+    return [*cells, average or Cell(NOTHING), Cell(time)]
 
 
 def _mean(values: Sequence[float]) -> Cell:
@@ -134,12 +191,18 @@ def _duration(seconds: float) -> str:
 
 def _mark_best(rows: list[Row]) -> list[Row]:
     """Means that print alike are tied. A mean without a rival is not marked."""
-    columns = []
-    for column in zip(*(row.cells for row in rows), strict=True):
+    bests = []
+    for column in zip(*(row.cells for row in rows if row.ranked), strict=True):
         means = [float(cell.text) for cell in column if cell.mean is not None]
-        best = f"{max(means):.1f}" if len(means) > 1 else None
-        columns.append([replace(cell, best=cell.text == best) for cell in column])
-    return [Row(row.label, cells) for row, cells in zip(rows, zip(*columns, strict=True), strict=True)]
+        bests.append(f"{max(means):.1f}" if len(means) > 1 else None)
+    return [
+        replace(
+            row, cells=[replace(c, best=c.text == best) for c, best in zip(row.cells, bests, strict=True)]
+        )
+        if row.ranked
+        else row
+        for row in rows
+    ]
 
 
 def _abbreviations(domains: Sequence[str]) -> dict[str, str]:

@@ -23,9 +23,10 @@ class TerminalTable:
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[RenderableType]:
         table = self._table
-        label_width = min(max(cell_len(row.label) for row in table.rows), options.max_width // 3)
-        room = options.max_width - max(label_width, len("Method"))
         columns = self._columns(stacked=False)
+        spare = max(options.max_width - sum(map(_width, columns)), options.max_width // 3)
+        label_width = min(max(cell_len(row.label) for row in table.rows), spare)
+        room = options.max_width - max(label_width, len("Method"))
         if sum(map(_width, columns)) > room:
             columns = self._columns(stacked=True)
         yield Text(printable(table.title), style="bold")
@@ -35,6 +36,8 @@ class TerminalTable:
             for header, *_ in panel:
                 grid.add_column(header, justify="right", overflow="fold")
             for number, row in enumerate(table.rows, start=1):
+                if number - 1 == table.first_unranked:
+                    grid.add_row()
                 grid.add_row(Text(printable(row.label)), *(column[number] for column in panel))
             yield from ("", grid)
         yield ""

@@ -1,7 +1,10 @@
 """What is known about one run. `docs/results.md` describes the stored form."""
 
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any, Literal
+
+ORACLE = "oracle"  # in place of a validator's name: the choice that target labels would make
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +29,9 @@ class Record:
     protocol: str  # the digest of the suite's rules
     metric: str
     remarks: list[str]
+    selection: dict[str, Any] = field(default_factory=dict)  # how a sweep chose this run, if one did
+    uses_target_labels: bool = False  # a ceiling or an oracle, which is never ranked
+    plugins: list[str] = field(default_factory=list)  # the files, as the user named them
 
     # What the run was part of, so that a report knows what is missing.
     suite_tasks: int
@@ -39,3 +45,12 @@ class Record:
     @property
     def task(self) -> tuple[str, str]:
         return self.source, self.target
+
+    @property
+    def score(self) -> float:
+        """The suite's own metric, of a run that succeeded."""
+        return getattr(self, self.metric)
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds")

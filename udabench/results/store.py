@@ -2,6 +2,9 @@
 
 import io
 import json
+import zipfile
+import zlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -28,14 +31,21 @@ class Store:
     def of(cls, suite: str) -> "Store":
         return cls(results_folder() / file_name(suite))
 
-    def save(self, record: Record, arrays: "dict[str, np.ndarray]") -> None:
+    @property
+    def trials(self) -> "Store":
+        """The runs behind sweeps and plots, which no report lists."""
+        return Store(self.folder / "trials")
+
+    def save(
+        self, record: Record, arrays: "dict[str, np.ndarray]", **extras: "dict[str, np.ndarray]"
+    ) -> None:
         """The record is written last, so one that exists is whole."""
         import numpy as np
 
-        if arrays:
-            content = io.BytesIO()
-            np.savez_compressed(content, allow_pickle=False, **arrays)
-            write_atomically(self.folder / f"{record.key}.npz", content.getbuffer())
+        for extra, content in (({"": arrays} if arrays else {}) | extras).items():
+            file = io.BytesIO()
+            np.savez_compressed(file, allow_pickle=False, **content)
+            write_atomically(self._arrays_path(record.key, extra), file.getbuffer())
         text = json.dumps({"format_version": FORMAT_VERSION, **vars(record)})
         write_atomically(self.folder / f"{record.key}.json", text.encode())
 
@@ -46,18 +56,35 @@ class Store:
         record = self.get(key)
         return record if record and record.status == "ok" else None
 
+    def reuse(self, key: str, extras: Iterable[str]) -> Record | None:
+        """A run that succeeded and kept these side files. One that lacks any is dropped, to be done again."""
+        record = self.succeeded(key)
+        if record and not all(self._arrays_path(key, extra).exists() for extra in extras):
+            (self.folder / f"{key}.json").unlink(missing_ok=True)
+            return None
+        return record
+
     def records(self) -> list[Record]:
         return [record for path in self.folder.glob("[!.]*.json") if (record := _read(path))]
 
-    def arrays(self, key: str) -> "dict[str, np.ndarray]":
+    def arrays(self, key: str, extra: str = "") -> "dict[str, np.ndarray]":
+        """A run's own arrays, or those of one of its side files."""
         import numpy as np
 
-        with np.load(self.folder / f"{key}.npz") as arrays:
-            return dict(arrays)
+        try:
+            with (path := self._arrays_path(key, extra)).open("rb") as file, np.load(file) as arrays:
+                return dict(arrays)
+        except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+            raise UdabenchError(
+                f"{path} is missing or damaged. Delete {key}.json beside it, and make that run again."
+            ) from error
+
+    def _arrays_path(self, key: str, extra: str) -> Path:
+        return self.folder / ".".join(filter(None, (file_name(key), extra, "npz")))
 
 
 def stored_suites() -> list[str]:
-    return sorted(unquote(folder.name) for folder in results_folder().glob("*") if folder.is_dir())
+    return sorted(unquote(folder.name) for folder in results_folder().glob("*") if any(folder.glob("*.json")))
 
 
 def _read(path: Path) -> Record | None:

@@ -1,8 +1,8 @@
 """Tasks in memory, ready for a method."""
 
 import random
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from udabench.home import digest
 from udabench.methods.method import Task
 from udabench.protocols.tasks import Exam, TaskFiles
 from udabench.results.record import Record
+from udabench.results.scoring import folds
 
 
 class Loader:
@@ -35,13 +36,41 @@ class Loader:
         return replace(task, **fields), replace(exam, features=moved[exam.features])
 
 
+@dataclass(frozen=True, eq=False)
+class Refit:
+    """A fit without one fold of the source, on which a validator then tests it."""
+
+    FOLDS: ClassVar[int] = 3
+
+    fold: int
+    pseudo_labels: np.ndarray | None = None  # with these, the fit runs from the target back to the source
+
+    def held_out(self, task: Task) -> torch.Tensor:
+        return folds(task.source_labels, self.FOLDS)[self.fold]
+
+    def reduced(self, task: Task) -> Task:
+        parts = folds(task.source_labels, self.FOLDS)
+        rows = torch.cat(parts[: self.fold] + parts[self.fold + 1 :])
+        features = task.source_features[rows]
+        if self.pseudo_labels is None:
+            domains = None if task.source_domains is None else task.source_domains[rows]
+            labels = task.source_labels[rows]
+            return replace(task, source_features=features, source_labels=labels, source_domains=domains)
+        labels = torch.from_numpy(self.pseudo_labels.astype(np.int64)).to(features.device)
+        return Task(task.target_features, labels, features, task.num_classes)
+
+
 def seeded(task: Task, record: Record) -> Task:
     """The task with its run's seed. The global generators are seeded too, for this run alone."""
+    seed_generators(record)
+    return replace(task, seed=_seed(record.source, record.seed))
+
+
+def seed_generators(record: Record) -> None:
     seed = _seed(record.source, record.target, record.seed)
     random.seed(seed)
     np.random.seed(seed)
     torch.manual_seed(seed)
-    return replace(task, seed=_seed(record.source, record.seed))
 
 
 def _seed(*names: object) -> int:

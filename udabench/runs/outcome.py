@@ -1,14 +1,17 @@
 """From a fitted predictor, or an error, to what a record keeps."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import torch
 
-from udabench.methods.method import Predictor
+from udabench.methods.method import Predictor, Task
 from udabench.protocols.tasks import Exam
-from udabench.results.scoring import score
+from udabench.results.scoring import confusion, score
+
+Arrays = dict[str, np.ndarray]
 
 _CURVE_POINTS = 300
 
@@ -16,19 +19,20 @@ _CURVE_POINTS = 300
 @dataclass(frozen=True)
 class Outcome:
     fields: dict[str, Any]  # of the record
-    arrays: dict[str, np.ndarray] = field(default_factory=dict)
+    arrays: Arrays = field(default_factory=dict)
+    extras: dict[str, Arrays] = field(default_factory=dict)  # side files, by name
 
     @classmethod
     def failure(cls, message: str) -> "Outcome":
         return cls({"status": "failed", "error": message})
 
 
-def examine(predictor: Predictor, exam: Exam, num_classes: int) -> Outcome:
+def examine(predictor: Predictor, exam: Exam, classes: Sequence[str]) -> Outcome:
     """Predict and score. The arrays have their rows in the order of the feature file."""
-    probs = predict(predictor, exam.features, num_classes)
+    probs = predict(predictor, exam.features, len(classes))
     predicted, order = probs.argmax(1), exam.rows.argsort()
     arrays = {
-        "predicted": predicted[order].astype(np.min_scalar_type(num_classes)),
+        "predicted": predicted[order].astype(np.min_scalar_type(len(classes))),
         "confidence": probs.max(1)[order].astype(np.float16),
     }
     for name, curve in getattr(predictor, "curves", {}).items():
@@ -36,15 +40,15 @@ def examine(predictor: Predictor, exam: Exam, num_classes: int) -> Outcome:
         arrays |= {"curve_steps": steps, f"curve/{name}": np.asarray(curve, np.float32)[steps]}
     for name, values in getattr(predictor, "diagnostics", {}).items():
         arrays[f"diagnostic/{name}"] = values.cpu().numpy()
-    return Outcome({"status": "ok", **score(predicted, exam.labels)}, arrays)
+    marks = {"classes": np.array(classes), "confusion": confusion(predicted, exam.labels, len(classes))}
+    return Outcome({"status": "ok", **score(predicted, exam.labels)}, arrays, {"confusion": marks})
 
 
 def predict(predictor: Predictor, features: torch.Tensor, num_classes: int) -> np.ndarray:
     """Class probabilities, or an error that says what is wrong with them."""
     if not callable(predictor):
         raise TypeError(f"`fit` must return a function from rows to probabilities, not {type(predictor)}.")
-    with torch.no_grad():
-        probs = torch.as_tensor(predictor(features.detach())).detach().cpu().float().numpy()
+    probs = _applied(predictor, features)
     if probs.shape != (len(features), num_classes):
         raise ValueError(f"Predictions have shape {probs.shape}, not {(len(features), num_classes)}.")
     if not np.isfinite(probs).all():
@@ -52,3 +56,31 @@ def predict(predictor: Predictor, features: torch.Tensor, num_classes: int) -> n
     if (probs < 0).any() or not probs.any(axis=1).all():
         raise ValueError("Predictions are not probabilities. Apply a softmax.")
     return probs / probs.sum(1, keepdims=True)
+
+
+@torch.no_grad()
+def _applied(function: Callable[[torch.Tensor], Any], features: torch.Tensor) -> np.ndarray:
+    return torch.as_tensor(function(features.detach())).detach().cpu().float().numpy()
+
+
+def _probs(predictor: Predictor, task: Task, exam: Exam) -> Arrays:
+    return {"probs": predict(predictor, exam.features, task.num_classes)[exam.rows.argsort()]}
+
+
+def _embedding(predictor: Predictor, task: Task, exam: Exam) -> Arrays:
+    """The predictor's `embed`, or what reaches the last module of a sequence. Empty without either."""
+    embed = (
+        predictor[:-1] if isinstance(predictor, torch.nn.Sequential) else getattr(predictor, "embed", None)
+    )
+    if embed is None:
+        return {}
+    target = _applied(embed, exam.features)[exam.rows.argsort()]
+    return {"source": _applied(embed, task.source_features), "target": target}
+
+
+def _evidence(predictor: Predictor, task: Task, exam: Exam) -> Arrays:
+    """For validators: the rows that the method adapted to, in the shuffled order in which it saw them."""
+    return {"probs": predict(predictor, task.target_features, task.num_classes).astype(np.float16)}
+
+
+EXTRAS = {"probs": _probs, "embedding": _embedding, "evidence": _evidence}

@@ -14,6 +14,8 @@ from udabench.plugins.source import code_digest, core_digest
 from udabench.protocols.protocol import Protocol
 from udabench.protocols.tasks import TaskFiles
 from udabench.results.record import Record
+from udabench.results.scoring import TargetSupervised
+from udabench.runs.loading import Refit
 
 
 @dataclass(frozen=True)
@@ -21,14 +23,18 @@ class Run:
     method: Method
     files: TaskFiles
     record: Record  # without its outcome
+    keep: frozenset[str] = frozenset()  # side files
+    refit: Refit | None = None
 
 
-def plan_runs(variants: Sequence[Variant], protocol: Protocol, seeds: int) -> list[Run]:
+def plan_runs(
+    variants: Sequence[Variant], protocol: Protocol, seeds: int, plugins: list[str], keep: frozenset[str]
+) -> list[Run]:
     """One run for each method, task and seed."""
     suite = protocol.suite
     runs = []
     for variant in variants:
-        settings, code = _as_json(settings_of(variant.method)), _code(variant.method)
+        settings, code = as_json(settings_of(variant.method)), _code(variant.method)
         for (pair, task), seed in product(protocol.tasks.items(), range(seeds)):
             identity: dict[str, Any] = {
                 "method": variant.method.name,
@@ -44,15 +50,17 @@ def plan_runs(variants: Sequence[Variant], protocol: Protocol, seeds: int) -> li
             }
             record = Record(
                 key=digest(identity)[:32],
-                changes=_as_json(variant.changes),
+                changes=as_json(variant.changes),
                 metric=suite.metric,
                 remarks=protocol.remarks[pair],
+                uses_target_labels=isinstance(variant.method, TargetSupervised),
+                plugins=plugins,
                 suite_tasks=protocol.size,
                 planned_tasks=[list(pair) for pair in protocol.tasks],
                 planned_seeds=seeds,
                 **identity,
             )
-            runs.append(Run(variant.method, task, record))
+            runs.append(Run(variant.method, task, record, keep))
     return runs
 
 
@@ -64,6 +72,6 @@ def _code(method: Method) -> str:
     return uuid.uuid4().hex if opaque or not code else digest(code, core_digest())[:32]
 
 
-def _as_json(values: dict[str, Any]) -> dict[str, Any]:
+def as_json(values: dict[str, Any]) -> dict[str, Any]:
     """Values as they will read back. Strict JSON has no infinity, so that becomes text."""
     return json.loads(json.dumps(values, default=repr), parse_constant=lambda name: str(float(name)))

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from dataclasses import replace
-from datetime import UTC, datetime
 from functools import cache
 from importlib.metadata import version
 
@@ -16,11 +15,13 @@ from udabench.devices import single_threaded
 from udabench.errors import UdabenchError
 from udabench.methods.method import Predictor, Task
 from udabench.plugins.frames import debug, explain
-from udabench.results.record import Record
+from udabench.protocols.tasks import Exam, TaskFiles
+from udabench.results.record import Record, now
+from udabench.results.scoring import TargetSupervised
 from udabench.results.store import Store
 from udabench.runs.jobs import Job, split, stackable
 from udabench.runs.loading import Loader, seeded
-from udabench.runs.outcome import Outcome, examine
+from udabench.runs.outcome import EXTRAS, Outcome, examine, predict
 from udabench.runs.plan import Run
 
 loader = Loader()  # one a process
@@ -56,16 +57,41 @@ def work(job: Job, device: torch.device, store: Store, pdb: bool = False) -> lis
 def _fit(runs: Job, fit: Callable[[list[Task]], Sequence[Predictor]], device: torch.device) -> list[Outcome]:
     files = {run.record.task: run.files for run in runs}
     loaded = {pair: loader.load(task, device) for pair, task in files.items()}
-    tasks = [seeded(loaded[run.record.task][0], run.record) for run in runs]
+    given = [loaded[run.record.task] for run in runs]
+    tasks = [
+        seeded(run.refit.reduced(task) if run.refit else task, run.record)
+        for run, (task, _) in zip(runs, given, strict=True)
+    ]
     with single_threaded(), redirect_stdout(sys.stderr):
         started = time.perf_counter()
-        predictors = fit(tasks)
-        outcomes = [
-            examine(predictor, loaded[run.record.task][1], task.num_classes)
-            for run, task, predictor in zip(runs, tasks, predictors, strict=True)
-        ]
-    seconds = (time.perf_counter() - started) / len(runs) + getattr(predictors[0], "shared_seconds", 0)
-    return [replace(outcome, fields=outcome.fields | {"seconds": seconds}) for outcome in outcomes]
+        if isinstance(method := runs[0].method, TargetSupervised):
+            predictors: Sequence[Predictor] = [_ceiling(method, runs[0].files, *given[0])]
+        else:
+            predictors = fit(tasks)
+        fitted = [(run, p, *data) for run, p, data in zip(runs, predictors, given, strict=True)]
+        outcomes = [_outcome(*each) for each in fitted]
+        seconds = (time.perf_counter() - started) / len(runs) + getattr(predictors[0], "shared_seconds", 0)
+        extras = [{name: EXTRAS[name](*each[1:]) for name in each[0].keep} for each in fitted]
+    return [
+        Outcome(outcome.fields | {"seconds": seconds}, outcome.arrays, outcome.extras | extra)
+        for outcome, extra in zip(outcomes, extras, strict=True)
+    ]
+
+
+def _ceiling(method: TargetSupervised, files: TaskFiles, task: Task, exam: Exam) -> Predictor:
+    training = replace(files, test=None).load()[1] if files.test else None
+    probs = method.answers(exam, training, task.num_classes)
+    return lambda _: probs
+
+
+def _outcome(run: Run, predictor: Predictor, task: Task, exam: Exam) -> Outcome:
+    if not run.refit:
+        return examine(predictor, exam, run.files.source.classes)
+    held_out = predict(predictor, task.source_features[run.refit.held_out(task)], task.num_classes)
+    labels = predict(predictor, task.target_features, task.num_classes).argmax(1)
+    return Outcome(
+        {"status": "ok"}, {"held_out": held_out.astype("f2"), "pseudo_labels": labels.astype("i4")}
+    )
 
 
 def save(run: Run, outcome: Outcome, device: torch.device | None, store: Store) -> Record:
@@ -74,10 +100,10 @@ def save(run: Run, outcome: Outcome, device: torch.device | None, store: Store) 
         run.record,
         device=torch.cuda.get_device_name(device) if on_cuda else str(device or ""),
         versions=_versions(),
-        created=datetime.now(UTC).isoformat(timespec="microseconds"),
+        created=now(),
         **outcome.fields,
     )
-    store.save(record, outcome.arrays)
+    store.save(record, outcome.arrays, **outcome.extras)
     return record
 
 

@@ -1,0 +1,106 @@
+"""`udabench run experiment.toml`: a whole study from one file. `docs/selection.md` describes it."""
+
+import tomllib
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import Any, Unpack, cast
+
+from udabench.errors import UsageError, unknown
+from udabench.methods.settings import Variant
+from udabench.reports.results import Results
+from udabench.runs.setup import Options, Setup
+from udabench.selection import DEFAULT_VALIDATOR
+from udabench.selection.sweeping import Sweep
+
+_KINDS = {"run": {}, "sweep": {"grid": dict, "budget": int, "select": list}}  # and the keys that each adds
+_KEYS = {
+    **dict.fromkeys(("suites", "backbones", "methods", "tasks", "plugins"), list),
+    "seeds": int,
+    "settings": dict,
+    "preset": str,
+}
+_EXPECTED = {list: "a name or a list of names", int: "a whole number", dict: "a table", str: "text"}
+
+
+def run_experiment(file: str | Path, **options: Unpack[Options]) -> Results:
+    """Do what is missing of every `[[run]]` and `[[sweep]]` in a file. Options override the file's values.
+
+    The whole file is checked before anything is computed.
+    """
+    file = Path(file)
+    try:
+        study = tomllib.loads(file.read_text("utf-8-sig"))
+        steps = [step for kind, block in _blocks(study) for step in _steps(kind, block, file.parent, options)]
+    except OSError as error:
+        raise UsageError(f"Cannot read {file}: {error.strerror}.") from error
+    except (ValueError, UsageError) as error:
+        raise UsageError(f"{file}: {error}") from error
+    parts = [step() for step in steps]
+    records = {record.key: record for part in parts for record in part.records}
+    return Results(list(records.values()), [trial for part in parts for trial in part.failed_trials])
+
+
+def _blocks(study: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each block over the top level's values. A file without blocks is one run."""
+    blocks = {kind: study.pop(kind, []) for kind in _KINDS}
+    shared = _checked(study, _KEYS | _KINDS["sweep"] if blocks["sweep"] else _KEYS)
+    for kind, listed in (blocks if any(blocks.values()) else {"run": [{}]}).items():
+        if not isinstance(listed, list) or not all(isinstance(block, dict) for block in listed):
+            raise UsageError(f"A {kind} starts with the line [[{kind}]].")
+        for block in listed:
+            yield kind, _over(shared, _checked(block, _KEYS | _KINDS[kind]))
+
+
+def _checked(block: dict[str, Any], types: dict[str, Any]) -> dict[str, Any]:
+    checked: dict[str, Any] = {}
+    for key, value in block.items():
+        if key not in types:
+            raise unknown("key", key, types)
+        value = [value] if types[key] is list and isinstance(value, str) else value
+        names = value if isinstance(value, list) else ()
+        if type(value) is not types[key] or not all(isinstance(name, str) for name in names):
+            raise UsageError(f"{key} must be {_EXPECTED[types[key]]}, not {value!r}.")
+        checked[key] = _dotted(value) if isinstance(value, dict) else value
+    return checked
+
+
+def _dotted(table: dict[str, Any]) -> dict[str, Any]:
+    """TOML reads `bjda.weight = 1` as a table in a table."""
+    flat: dict[str, Any] = {}
+    for key, value in table.items():
+        flat |= {f"{key}.{k}": v for k, v in value.items()} if isinstance(value, dict) else {key: value}
+    return flat
+
+
+def _over(below: dict[str, Any], above: Any) -> dict[str, Any]:
+    """Values replace those below, but settings and plugins add to them."""
+    settings = below.get("settings", {}) | dict(above.get("settings") or {})
+    return (
+        below
+        | above
+        | {"settings": settings, "plugins": [*below.get("plugins", ()), *above.get("plugins", ())]}
+    )
+
+
+def _steps(
+    kind: str, block: dict[str, Any], folder: Path, options: Options
+) -> Iterator[Callable[[], Results]]:
+    for key in ("suites", "methods"):
+        if not block.get(key):
+            raise UsageError(f"A {kind} needs `{key}`.")
+    block = _over(block | {"plugins": [folder / name for name in block["plugins"]]}, options)
+    chosen = {key: value for key, value in block.items() if key in Options.__annotations__ or key in options}
+    backbones = [options["backbone"]] if options.get("backbone") else block.get("backbones") or [None]
+    for suite, backbone in product(block["suites"], backbones):
+        setup = Setup(suite, cast(Options, chosen | {"backbone": backbone}))
+        if kind == "sweep":
+            search = block.get("grid", {}), block.get("budget"), block.get("select", DEFAULT_VALIDATOR)
+            yield Sweep(setup, block["methods"], *search).results
+        else:
+            yield partial(_run, setup, setup.variants(block["methods"]))
+
+
+def _run(setup: Setup, variants: list[Variant]) -> Results:
+    return Results(setup.run(variants))

@@ -1,0 +1,93 @@
+"""`udabench plot`."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from udabench.errors import UdabenchError, UsageError, some, unknown
+from udabench.plugins.registry import PluginFiles
+from udabench.reports.figures import KINDS, comparison, runs, sweeps
+from udabench.reports.figures.style import FILE_FORMATS, MAX_PANELS, as_bytes, style
+from udabench.reports.results import report
+from udabench.reports.table import label
+from udabench.results.store import Store
+
+
+def plot(
+    kind: str,
+    suite: str,
+    *,
+    methods: Iterable[str] = (),
+    backbone: str | None = None,
+    tasks: Iterable[str] = (),
+    plugins: PluginFiles = (),
+    device: str | None = None,
+    output: str | Path | None = None,
+) -> Figure:
+    """Draw stored results, and save the figure if `output` names a .png, .svg or .pdf file.
+
+    "embedding", "curves", "confusion" and "weights" show the first task unless others are named. Only
+    "embedding" fits anything: one seed of each method, once, since runs do not keep their embeddings.
+    """
+    if kind not in KINDS:
+        raise unknown("plot", kind, KINDS)
+    format_ = Path(output or "any.png").suffix[1:].lower()
+    if format_ not in FILE_FORMATS:
+        raise UsageError(f"A plot is saved as .png, .svg or .pdf; not as '{output}'.")
+    with style():
+        if kind == "embedding":
+            figure = _embedding(suite, list(methods), backbone, list(tasks), plugins, device)
+        else:
+            figure = _stored(kind, suite, list(methods), backbone, list(tasks))
+        if output:
+            Path(output).write_bytes(as_bytes(figure, format_))
+    return figure
+
+
+def _stored(kind: str, suite: str, methods: Sequence[str], backbone: str | None, tasks: list[str]) -> Figure:
+    table, *others = report(suite, backbone=backbone, methods=methods, tasks=tasks).tables()
+    if others:
+        backbones = [each.rows[0].records[0].backbone for each in (table, *others)]
+        raise UsageError(
+            f"There are results on several backbones. Choose with --backbone: {some(backbones)}."
+        )
+    if kind in ("ranks", "time"):
+        return getattr(comparison, kind)(table)
+    if kind == "sweep":
+        return sweeps.sweep(table.rows, table.tasks)
+    return getattr(runs, kind)(
+        [row for row in table.rows if row.ranked] or table.rows, table.tasks if tasks else table.tasks[:1]
+    )
+
+
+def _embedding(
+    suite: str,
+    methods: list[str],
+    backbone: str | None,
+    tasks: list[str],
+    plugins: PluginFiles,
+    device: str | None,
+) -> Figure:
+    from udabench.reports.figures.embedding import Spaces, embedding
+    from udabench.runs.setup import Setup
+
+    setup = Setup(
+        suite, {"backbone": backbone, "tasks": tasks, "seeds": 1, "plugins": plugins, "device": device}
+    )
+    variants = setup.variants(methods)
+    if len(tasks) > 1 or len(variants) >= MAX_PANELS // 2:
+        raise UsageError(f"An embedding plot shows one task, and fewer than {MAX_PANELS // 2} methods.")
+    pair, files = next(iter(setup.protocol.tasks.items()))
+    wanted = [run for run in setup.plan(variants, ["embedding"]) if run.record.task == pair]
+    store, (task, exam) = Store.of(suite).trials, files.load()
+    order = exam.rows.argsort()
+    spaces = {"Input features": (task.source_features.numpy(), exam.features.numpy()[order])}
+    for record in setup.complete(wanted, store):
+        if record.status == "failed":
+            raise UdabenchError(f"{label(record)} failed: {record.error}")
+        if not (arrays := store.arrays(record.key, "embedding")):
+            raise UdabenchError(f"{record.method} has no embedding to show: its predictor lacks `embed`.")
+        spaces[f"{label(record)}, {record.score:.1f}%"] = arrays["source"], arrays["target"]
+    labels = task.source_labels.numpy(), exam.labels[order]
+    return embedding(Spaces(pair, files.source.classes, labels, spaces))

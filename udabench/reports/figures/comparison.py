@@ -1,0 +1,87 @@
+"""Figures that compare a table's ranked methods."""
+
+from itertools import product
+from statistics import fmean
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.transforms import Bbox
+
+from udabench.errors import UdabenchError
+from udabench.reports import statistics
+from udabench.reports.figures.style import COLOURS, GREY, name, panels
+from udabench.reports.table import METRICS, Row, Table
+
+
+def ranks(table: Table) -> Figure:
+    """Each bar is one critical difference long, so two methods differ where their bars do not overlap."""
+    rows, scores = _rivals(table)
+    means, tasks = statistics.mean_ranks(scores), len(table.tasks)
+    order = means.argsort(kind="stable")
+    testable = tasks >= statistics.MIN_TASKS
+    reach = statistics.critical_difference(len(rows), tasks) / 2 if testable else 0
+    figure, (axes,) = panels(1, (5, 0.75 + 0.19 * len(rows)))
+    axes.errorbar(means[order], range(len(rows)), xerr=reach or None, fmt="o", color=COLOURS[0], ecolor=GREY)
+    axes.set_yticks(range(len(rows)), [f"{name(rows[n].label)}  {means[n]:.1f}" for n in order])
+    axes.set(ylim=(len(rows) - 0.4, -0.6), xlim=(0.7, len(rows) + 0.3))
+    axes.locator_params(axis="x", integer=True)
+    axes.set_xlabel(f"Mean rank over {tasks} task{'s' * (tasks > 1)} (1 is best)")
+    test = f"Methods whose bars do not overlap differ (Nemenyi, {statistics.LEVEL:.0%})"
+    axes.set_title(f"{_about(rows[0])}\n{test if testable else 'Too few tasks to tell methods apart'}")
+    return figure
+
+
+def time(table: Table) -> Figure:
+    """The line joins the methods that no faster one beats."""
+    rows, scores = _rivals(table)
+    seconds = np.array([max(fmean(record.seconds for record in row.records), 1e-3) for row in rows])
+    accuracy, order = scores.mean(1), seconds.argsort()
+    front = order[accuracy[order] == np.maximum.accumulate(accuracy[order])]
+    figure, (axes,) = panels(1, (4.5, 2.9) if len(rows) < 12 else (7, 4.4))
+    axes.step(seconds[front], accuracy[front], where="post", color=GREY)
+    axes.plot(seconds, accuracy, "o", color=COLOURS[0])
+    axes.set(xscale="log", xlabel="Seconds a run", title=_about(rows[0]))
+    axes.set_ylabel(f"Mean {METRICS[rows[0].records[0].metric].removeprefix('mean ')} (%)")
+    axes.margins(0.15)
+    log_ticks(axes)
+    figure.draw_without_rendering()
+    _annotate(axes, [name(row.label) for row in rows], np.stack([seconds, accuracy], axis=1))
+    return figure
+
+
+def log_ticks(axes: Axes) -> None:
+    """Plain numbers; matplotlib's own would need its mathematics, which is off."""
+    low, high = axes.get_xlim()
+    decades = range(int(np.floor(np.log10(low))), int(np.ceil(np.log10(high))) + 1)
+    steps = (1,) if high / low > 300 else (1, 2, 5) if high / low > 6 else (1, 1.5, 2, 3, 4, 5, 7)
+    ticks = [tick for decade, step in product(decades, steps) if low <= (tick := step * 10.0**decade) <= high]
+    axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+    axes.xaxis.set_minor_formatter("")
+
+
+def _annotate(axes: Axes, names: list[str], points: np.ndarray) -> None:
+    """Each name goes to the nearest place where it covers no point and no other name."""
+    taken = [Bbox([point - 3, point + 3]) for point in axes.transData.transform(points)]
+    for text, point in zip(names, points, strict=True):
+        note = axes.annotate(text, point, (0, 0), textcoords="offset points", va="center", size=7)
+        for rise, side in product((4, -4, 12, -12, 20, -20, 28, -28), (1, -1)):
+            note.set(position=(4 * side, rise), ha="left" if side > 0 else "right")
+            box = note.get_window_extent()
+            if not box.count_overlaps(taken) and axes.bbox.containsx(box.x0) and axes.bbox.containsx(box.x1):
+                break
+        taken.append(box)
+        if abs(rise) > 4:
+            leader = {"arrowstyle": "-", "color": GREY, "lw": 0.5, "shrinkA": 0}
+            axes.annotate("", point, (4 * side, rise), textcoords="offset points", arrowprops=leader)
+
+
+def _rivals(table: Table) -> tuple[list[Row], np.ndarray]:
+    rows, scores = statistics.complete_rows(table)
+    if len(rows) < 2:
+        raise UdabenchError("This plot needs two ranked methods with results on every task.")
+    return rows, scores
+
+
+def _about(row: Row) -> str:
+    return f"{name(row.records[0].suite)}, {name(row.records[0].backbone)}"

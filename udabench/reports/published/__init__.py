@@ -1,0 +1,94 @@
+"""The tables of the BJDA paper, cell for cell: one CSV file a suite. They are shown, and never ranked."""
+
+import csv
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from importlib.resources import files
+from statistics import fmean
+from typing import Any
+
+from udabench.protocols.suite import Pair
+from udabench.reports.table import NOTHING, Cell, Row, Table, task_names
+
+_PAPER = "Liu, Ren, Xu and Huang, Bures Joint Distribution Alignment with Dynamic Margin"
+_END_TO_END = "Its Source-only row repeats the literature's figures for a network trained end to end."
+_ROUNDING = 0.1  # what rounded cells and a rounded average can explain
+
+# By suite: the paper's table, the features that it names, and what a reader should know.
+SOURCES = {
+    "imageclef": ("Tables I and VII", "ResNet-50", _END_TO_END),
+    "office-caltech10-decaf": (
+        "Table II",
+        "DeCAF6",
+        "Its Source-only W→C, printed as 69.6.7, is read as 69.6.",
+    ),
+    "adaptiope": ("Table III", "ResNet-50", ""),
+    "office31-refurb": ("Table IV", "ResNet-50", ""),
+    "office-home": ("Table V", "ResNet-50", f"{_END_TO_END} Others' reruns of it give 58 to 63."),
+    "domainnet": (
+        "Table VI",
+        "ResNet-101",
+        "Its rows are read as sources, against its caption. Its MCD block looks transposed, and is kept so.",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Published:
+    suite: str
+    cells: dict[str, dict[Pair, Cell]]  # by method
+    averages: dict[str, float]  # as printed
+
+    @classmethod
+    def of(cls, suite: str) -> "Published":
+        (_, *names, _), *rows = csv.reader((files(__name__) / f"{suite}.csv").read_text("utf-8").splitlines())
+        tasks = [(source, target) for source, target in (name.split(":") for name in names)]
+        cells = {method: dict(zip(tasks, map(_cell, texts), strict=True)) for method, *texts, _ in rows}
+        return cls(suite, cells, {row[0]: float(row[-1]) for row in rows})
+
+    @property
+    def tasks(self) -> list[Pair]:
+        return list(next(iter(self.cells.values())))
+
+    def alone(self, tasks: Sequence[Pair]) -> Table:
+        """For a suite without runs."""
+        names, legend = task_names(tasks)
+        title = f"{self.suite}: published accuracy (%)"
+        return self.under(Table(title, [*names, "Avg", "Time"], [], [legend] if legend else [], tasks))
+
+    def under(self, table: Table) -> Table:
+        """The table with the published rows added. Their Avg is the mean of the cells shown."""
+        tables, features, caveat = SOURCES[self.suite]
+        rows, slips = [], []
+        for method, cells in self.cells.items():
+            shown = [cells.get(task, Cell(NOTHING)) for task in table.tasks]
+            average = Cell(NOTHING) if Cell(NOTHING) in shown else _cell(f"{_mean(shown):.1f}")
+            label = f"{method} (published, {features})"
+            rows.append(Row(label, [*shown, average, Cell(NOTHING)], ranked=False))
+            if abs((mean := _mean(list(cells.values()))) - self.averages[method]) > _ROUNDING:
+                slips.append(f"{method} {self.averages[method]} for {mean:.1f}")
+        notes = [f"Published rows are from {tables} of {_PAPER}. They were not run here, and are not ranked."]
+        notes += [caveat] if caveat else []
+        notes += [f"Its printed averages differ from its cells: {', '.join(slips)}."] if slips else []
+        return replace(table, rows=[*table.rows, *rows], notes=[*table.notes, " ".join(notes)])
+
+    def entries(self, tasks: Sequence[Pair]) -> list[dict[str, Any]]:
+        """One for each method and task, with the fields of a run."""
+        about = {"suite": self.suite, "backbone": SOURCES[self.suite][1], "status": "published"}
+        return [
+            {"label": f"{method} (published)", "method": method, "source": source, "target": target}
+            | about
+            | {"accuracy": cell.mean}
+            for method, cells in self.cells.items()
+            for (source, target), cell in cells.items()
+            if (source, target) in tasks
+        ]
+
+
+def _cell(text: str) -> Cell:
+    mean, _, spread = text.partition("±")
+    return Cell(f"{float(mean):.1f}", float(mean), spread)
+
+
+def _mean(cells: Sequence[Cell]) -> float:
+    return fmean(float(cell.text) for cell in cells)

@@ -1,0 +1,128 @@
+"""Whether methods differ. The unit is a task, with its seeds averaged; `docs/statistics.md` says why."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import stats
+
+from udabench.errors import UsageError, unknown
+from udabench.reports.table import NOTHING, Cell, Row, Table, label
+
+LEVEL = 0.05
+MIN_TASKS = 6  # with fewer, even winning every task happens by chance more often than LEVEL
+NEGATIVE_TRANSFER = 1.0  # points below the baseline on one task
+_TIE = 1e-9
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One method against the baseline. Gains are in points, and None is what cannot be said."""
+
+    label: str
+    verdict: str  # baseline, better, worse, unclear, same, too few tasks or incomplete
+    mean_rank: float | None = None
+    gain: float | None = None
+    low: float | None = None  # the confidence interval of the gain, for this method alone
+    high: float | None = None
+    p: float | None = None  # corrected for the number of methods
+    worst: float | None = None  # the lowest gain on a task
+    negative_transfer: int | None = None  # on how many tasks
+
+
+def compare(table: Table, baseline: str) -> list[Comparison]:
+    """Every ranked row against the baseline. A row that lacks a task is not judged on the others."""
+    base, (rows, scores) = _baseline(table, baseline), complete_rows(table)
+    if base not in rows:
+        raise UsageError(f"The baseline {base.label} lacks results on some tasks. Choose tasks with --task.")
+    gains = scores - scores[rows.index(base)]
+    found = {
+        id(row): Comparison(row.label, "baseline", rank) if row is base else _paired(row.label, rank, gain)
+        for row, rank, gain in zip(rows, mean_ranks(scores).tolist(), gains, strict=True)
+    }
+    tested = {key: comparison.p for key, comparison in found.items() if comparison.p is not None}
+    for key, p in zip(tested, holm(list(tested.values())), strict=True):
+        found[key] = replace(found[key], p=p, verdict=found[key].verdict if p < LEVEL else "unclear")
+    return [found.get(id(row), Comparison(row.label, "incomplete")) for row in table.rows if row.ranked]
+
+
+def complete_rows(table: Table) -> tuple[list[Row], np.ndarray]:
+    """The ranked rows that have every task, and their (methods, tasks) scores."""
+    count = len(table.tasks)
+    rows = [row for row in table.rows if row.ranked and row.cells[count].mean is not None]
+    return rows, np.array([[cell.mean for cell in row.cells[:count]] for row in rows]).reshape(-1, count)
+
+
+def mean_ranks(scores: np.ndarray) -> np.ndarray:
+    """1 is best, and ties share their ranks."""
+    return stats.rankdata(-scores.round(9), axis=0).mean(1)
+
+
+def critical_difference(methods: int, tasks: int) -> float:
+    """Nemenyi's test: mean ranks further apart than this differ, allowing for all pairs."""
+    return (
+        stats.studentized_range.ppf(1 - LEVEL, methods, np.inf)
+        * (methods * (methods + 1) / 12 / tasks) ** 0.5
+    )
+
+
+def holm(p: Sequence[float]) -> list[float]:
+    """P-values adjusted so that the chance of any false claim among them is at most the level."""
+    order = np.argsort(p)
+    adjusted = np.maximum.accumulate(np.sort(p) * np.arange(len(p), 0, -1)).clip(max=1)
+    return adjusted[order.argsort()].tolist()
+
+
+def _paired(name: str, rank: float, gains: np.ndarray) -> Comparison:
+    gain, hurt = float(gains.mean()), int((gains < -NEGATIVE_TRANSFER - _TIE).sum())
+    found = Comparison(name, "too few tasks", rank, gain, worst=float(gains.min()), negative_transfer=hurt)
+    if len(gains) < MIN_TASKS:
+        return found
+    if abs(gains).max() < _TIE:
+        return replace(found, verdict="same")
+    found = replace(found, verdict="better" if gain > 0 else "worse")
+    if np.ptp(gains) < _TIE:  # no spread for a t-test, so only the signs count
+        return replace(found, p=float(stats.binomtest(len(gains), len(gains)).pvalue))
+    test = stats.ttest_1samp(gains, 0)
+    low, high = map(float, test.confidence_interval(1 - LEVEL))
+    return replace(found, low=low, high=high, p=float(test.pvalue))
+
+
+def _baseline(table: Table, name: str) -> Row:
+    """By its label, or by its method where that has one row."""
+    rows = [(row, row.records[0]) for row in table.rows if row.ranked]
+    matches = [row for row, record in rows if name in (row.label, label(record))]
+    matches = matches or [row for row, record in rows if name == record.method]
+    if len(matches) != 1:
+        error = unknown("baseline among the ranked rows", name, [row.label for row, _ in rows])
+        raise UsageError(f"{error} Choose one with --baseline.")
+    return matches[0]
+
+
+def comparison_table(table: Table, baseline: str) -> Table:
+    def number(value: float | None, form: str = "+.1f") -> str:
+        return NOTHING if value is None else format(value, form)
+
+    def row(c: Comparison) -> Row:
+        interval = NOTHING if c.low is None else f"{number(c.low)} to {number(c.high)}"
+        p = "<0.001" if c.p is not None and c.p < 0.001 else number(c.p, ".3f")
+        hurt = f"{c.negative_transfer} of {len(table.tasks)}" if c.negative_transfer else NOTHING
+        texts = (number(c.gain), interval, p, number(c.mean_rank, ".1f"), number(c.worst), hurt, c.verdict)
+        return Row(c.label, [Cell(text) for text in texts])
+
+    count, base = len(table.tasks), _baseline(table, baseline)
+    notes = [
+        "Paired t-tests over tasks, with seeds averaged. p is corrected for the number of methods (Holm); "
+        "the intervals are not. Unclear does not mean equal."
+        if count >= MIN_TASKS
+        else f"Too little data to tell: a test needs {MIN_TASKS} tasks, and more seeds do not replace them.",
+        "Rank is the mean over tasks. Worst is the lowest gain on a task. Negative counts negative transfer: "
+        f"tasks more than {NEGATIVE_TRANSFER:g} point below the baseline.",
+    ]
+    first = base.records[0]
+    return Table(
+        f"{first.suite}, {first.backbone}: gain over {base.label} (points), {count} task{'s' * (count > 1)}",
+        ["Gain", f"{1 - LEVEL:.0%} interval", "p", "Rank", "Worst", "Negative", "Verdict"],
+        [row(comparison) for comparison in compare(table, baseline)],
+        notes,
+    )

@@ -1,0 +1,115 @@
+"""What `run`, `sweep` and `plot` have in common: a suite, its features, and somewhere to compute."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, TypedDict
+
+from udabench.console import progress_bar, say
+from udabench.devices import choose_device
+from udabench.errors import UsageError, unknown
+from udabench.features.source import FeatureRequest
+from udabench.methods.settings import MethodSpec, Variant, configure
+from udabench.plugins.registry import PluginFiles, Registry
+from udabench.protocols.local import known_suites
+from udabench.protocols.protocol import Protocol, prepare
+from udabench.results.record import Record
+from udabench.results.scoring import TargetSupervised
+from udabench.results.store import Store
+from udabench.runs.cluster import Cluster
+from udabench.runs.plan import Run, plan_runs
+from udabench.runs.pool import Machine
+
+MAX_SEEDS = 1000
+MAX_RUNS = 200_000
+
+Methods = MethodSpec | Sequence[MethodSpec]
+
+
+class Options(TypedDict, total=False):
+    """The command line's options of the same names."""
+
+    backbone: str | None
+    tasks: Iterable[str]
+    seeds: int  # 5 unless given
+    settings: Mapping[str, Any] | None
+    preset: str | None
+    plugins: PluginFiles
+    preprocess: str | None
+    image_size: int | None
+    skip_broken: bool
+    yes: bool
+    jobs: int | None
+    device: str | None
+    stack: int | None
+    slurm: Mapping[str, Any] | None  # submitit's parameters; jobs, device and stack then apply to each node
+    pdb: bool
+
+
+class Setup:
+    """Checks a request at once. Features are found, or extracted, only when runs are planned."""
+
+    def __init__(self, suite: str, options: Options) -> None:
+        for name in options.keys() - Options.__annotations__.keys():
+            raise unknown("option", name, Options.__annotations__)
+        self._options, self._seeds = options, options.get("seeds", 5)
+        if not 1 <= self._seeds <= MAX_SEEDS:
+            raise UsageError(f"seeds must be from 1 to {MAX_SEEDS}, not {self._seeds}.")
+        jobs, stack, slurm = options.get("jobs"), options.get("stack"), options.get("slurm")
+        if any(count is not None and count < 1 for count in (jobs, stack)):
+            raise UsageError("jobs and stack must be at least 1.")
+        self._plugins = [str(file) for file in options.get("plugins", ())]
+        self.registry = Registry(self._plugins)
+        if suite not in (suites := known_suites(self.registry)):
+            raise unknown("suite", suite, suites)
+        self.suite = suites[suite]
+        machine = Machine(options.get("device"), jobs, stack, options.get("pdb", False))
+        self._where = machine if slurm is None else Cluster(slurm, machine)
+        self._here = choose_device(machine.device if slurm is None else None)
+
+    def variants(self, methods: Methods) -> list[Variant]:
+        specs = methods if isinstance(methods, Sequence) and not isinstance(methods, str) else [methods]
+        if not specs:
+            raise UsageError("Name at least one method.")
+        known = self.registry.methods | {TargetSupervised.name: TargetSupervised}
+        settings = self._options.get("settings") or {}
+        return configure(specs, known, self.suite.recipe, settings, self._options.get("preset"))
+
+    @cached_property
+    def protocol(self) -> Protocol:
+        options = self._options
+        request = FeatureRequest(
+            *(options.get("backbone"), options.get("preprocess"), options.get("image_size")),
+            *(str(self._here), options.get("skip_broken", False), options.get("yes", False)),
+        )
+        return prepare(self.suite, options.get("tasks", ()), request, self.registry)
+
+    def plan(self, variants: Sequence[Variant], keep: Iterable[str] = ()) -> list[Run]:
+        if (count := len(variants) * len(self.protocol.tasks) * self._seeds) > MAX_RUNS:
+            raise UsageError(f"That makes {count:,} runs; one command does at most {MAX_RUNS:,}.")
+        return plan_runs(variants, self.protocol, self._seeds, self._plugins, frozenset(keep))
+
+    def run(self, variants: Sequence[Variant], keep: Iterable[str] = ()) -> list[Record]:
+        return self.complete(self.plan(variants, keep), Store.of(self.suite.name)) if variants else []
+
+    def complete(self, runs: Sequence[Run], store: Store, noun: str = "runs") -> list[Record]:
+        """The runs' records, from the store where it has them."""
+        done = {run.record.key: record for run in runs if (record := store.reuse(run.record.key, run.keep))}
+        missing = [run for run in runs if run.record.key not in done]
+        say(f"{self.suite.name}: {len(missing)} of {len(runs)} {noun} to do.")
+        if missing:
+            with (
+                progress_bar("Running", len(missing), "runs") as advance,
+                closing(self._where.execute(missing, store)) as ends,
+            ):
+                for records in ends:
+                    done |= {record.key: record for record in records}
+                    advance(len(records))
+        return [_as_planned(done[run.record.key], run.record) for run in runs]
+
+
+def _as_planned(record: Record, planned: Record) -> Record:
+    """A stored outcome as part of this request, which may differ from the one that made it."""
+    context = ("changes", "remarks", "plugins", "suite_tasks", "planned_tasks", "planned_seeds")
+    return replace(record, **{name: getattr(planned, name) for name in context})

@@ -1,0 +1,3 @@
+"""Choosing among a method's settings without target labels."""
+
+DEFAULT_VALIDATOR = "ensv"

@@ -1,0 +1,105 @@
+"""From `--grid` and `--budget` to each method's candidates."""
+
+import math
+import random
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, get_type_hints
+
+from udabench.errors import UsageError
+from udabench.methods.settings import Variant, _distribute, configure
+
+MAX_CANDIDATES = 1000
+_DRAWS_A_CANDIDATE = 50  # then the space is taken to be used up
+
+Grid = Mapping[str, Any]
+"""By setting, or by `METHOD.SETTING`: a list of values, `"0.003,0.01"`, or a range such as `"0.001..0.1"`."""
+
+
+@dataclass(frozen=True)
+class Search:
+    """One method's part in a sweep. With nothing to sweep, it has no candidates."""
+
+    base: Variant
+    axes: dict[str, str]  # each setting's values, as they would be typed
+    budget: int | None
+    candidates: list[Variant]
+
+
+def plan_searches(
+    variants: Sequence[Variant], grid: Grid, budget: int | None, recipe: Mapping[str, Any]
+) -> list[Search]:
+    """Every method that has a swept setting gets the same number of candidates."""
+    if not grid:
+        raise UsageError("A sweep needs a grid, such as lr=0.003,0.01.")
+    if budget is not None and not 1 <= budget <= MAX_CANDIDATES:
+        raise UsageError(f"The budget must be from 1 to {MAX_CANDIDATES:,}, not {budget}.")
+    texts = {key: _as_text(values) for key, values in grid.items()}
+    shares = _distribute(texts, [type(variant.method) for variant in variants])
+    searches = [
+        _search(variant, dict(sorted(shares[type(variant.method)].items())), budget, recipe)
+        for variant in variants
+    ]
+    sizes = {search.base.method.name: len(search.candidates) for search in searches if search.axes}
+    if len(set(sizes.values())) > 1:
+        listed = ", ".join(f"{name} {size}" for name, size in sizes.items())
+        raise UsageError(
+            f"The methods would get unequal numbers of candidates: {listed}. "
+            f"Even out the grids, or give --budget {min(sizes.values())}."
+        )
+    return searches
+
+
+def _as_text(values: Any) -> str:
+    return ",".join(map(str, values)) if isinstance(values, list | tuple | range) else str(values)
+
+
+def _search(base: Variant, axes: dict[str, str], budget: int | None, recipe: Mapping[str, Any]) -> Search:
+    cls = type(base.method)
+    kept = {key: value for key, value in base.changes.items() if key not in axes}
+    fixed = {key: value for key, value in kept.items() if key != "preset"}
+    candidates: list[Variant] = []
+    for point in _points(axes, budget, get_type_hints(cls)) if axes else ():
+        (candidate,) = configure([cls], {}, recipe, fixed | point, kept.get("preset"))
+        if all(candidate.method != other.method for other in candidates):
+            candidates.append(candidate)
+        if len(candidates) == budget:
+            break
+    return Search(Variant(base.method, kept), axes, budget, candidates)
+
+
+def _points(axes: dict[str, str], budget: int | None, types: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    """The whole grid, or distinct random draws. A larger budget starts with the draws of a smaller one."""
+    lists = {key: [value.strip() for value in text.split(",")] for key, text in axes.items()}
+    if budget is None:
+        if ranges := [f"{key}={text}" for key, text in axes.items() if ".." in text]:
+            raise UsageError(f"{ranges[0]} is a range, so it needs --budget: the number of random draws.")
+        if (size := math.prod(map(len, lists.values()))) > MAX_CANDIDATES:
+            raise UsageError(
+                f"The grid has {size:,} points, and the limit is {MAX_CANDIDATES:,}. "
+                "Make it smaller, or sample it with --budget."
+            )
+        yield from (dict(zip(lists, values, strict=True)) for values in product(*lists.values()))
+        return
+    # A stream for each setting, so that methods which share one try the same values of it.
+    streams, seen = {key: random.Random(key) for key in axes}, set()
+    for _ in range(_DRAWS_A_CANDIDATE * budget):
+        point = {key: _draw(key, streams[key].choice(lists[key]), streams[key], types[key]) for key in axes}
+        if (values := tuple(point.values())) not in seen:
+            seen.add(values)
+            yield point
+
+
+def _draw(key: str, text: str, stream: random.Random, kind: Any) -> str:
+    """A listed value as it is; from a range, log-uniformly if its ends are positive and else uniformly."""
+    if ".." not in text:
+        return text
+    try:
+        low, high = map(float, text.split(".."))
+        if not (low < high and math.isfinite(high - low)):
+            raise ValueError
+    except ValueError:
+        raise UsageError(f"A range is written LOW..HIGH, as in {key}=0.001..0.1; not '{text}'.") from None
+    value = math.exp(stream.uniform(math.log(low), math.log(high))) if low > 0 else stream.uniform(low, high)
+    return str(round(value) if kind is int else min(max(float(f"{value:.3g}"), low), high))

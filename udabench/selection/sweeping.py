@@ -1,0 +1,148 @@
+"""`udabench sweep`."""
+
+import math
+import sys
+from collections.abc import Iterable, Sequence
+from contextlib import redirect_stdout
+from dataclasses import dataclass, replace
+from typing import Unpack
+
+import numpy as np
+
+from udabench.devices import single_threaded
+from udabench.errors import UsageError, unknown
+from udabench.home import digest
+from udabench.methods.method import Task
+from udabench.plugins.frames import explain
+from udabench.plugins.source import code_digest
+from udabench.reports.results import Results
+from udabench.results.record import ORACLE, Record, now
+from udabench.results.store import Store
+from udabench.runs.jobs import group_by
+from udabench.runs.loading import Refit, seed_generators
+from udabench.runs.plan import as_json
+from udabench.runs.setup import Methods, Options, Setup
+from udabench.selection import DEFAULT_VALIDATOR
+from udabench.selection.evidence import Evidence
+from udabench.selection.grid import Grid, Search, plan_searches
+from udabench.selection.validator import Validator
+
+
+def sweep(
+    methods: Methods,
+    suite: str,
+    grid: Grid,
+    *,
+    budget: int | None = None,
+    select: str | Iterable[str] = DEFAULT_VALIDATOR,
+    candidates: bool = False,
+    **options: Unpack[Options],
+) -> Results:
+    """Try the grid's settings, or `budget` random ones, and let each validator choose without target labels.
+
+    Each task and seed makes its own choice, since one task's target is another's labelled source. A method
+    with none of the grid's settings runs once, as a baseline. With `candidates`, each setting gets a row too.
+    """
+    return Sweep(Setup(suite, options), methods, grid, budget, select).results(candidates)
+
+
+class Sweep:
+    """Checks its request when it is made, and computes only in `results`."""
+
+    def __init__(
+        self, setup: Setup, methods: Methods, grid: Grid, budget: int | None, select: str | Iterable[str]
+    ) -> None:
+        self._setup = setup
+        self._searches = plan_searches(setup.variants(methods), grid, budget, setup.suite.recipe)
+        known, names = setup.registry.validators, [select] if isinstance(select, str) else list(select)
+        if ORACLE in names:
+            raise UsageError("The oracle reads target labels, so it cannot select. Every sweep shows it.")
+        for name in set(names) - {*known, "all"}:
+            raise unknown("validator", name, known)
+        chosen = known if "all" in names else dict.fromkeys(names or [DEFAULT_VALIDATOR])
+        self._validators = [known[name]() for name in chosen]
+        if bad := [v.name for v in self._validators if not v.reverse <= v.folds <= Refit.FOLDS]:
+            raise UsageError(f"{bad[0]}: folds must be from 0 to {Refit.FOLDS}, and not 0 with `reverse`.")
+
+    def results(self, candidates: bool = False) -> Results:
+        setup, store = self._setup, Store.of(self._setup.suite.name)
+        swept = [search for search in self._searches if search.axes]
+        runs = setup.plan([variant for search in swept for variant in search.candidates], ["evidence"])
+        records = setup.run([search.base for search in self._searches if not search.axes])
+        evidence = Evidence.gather(setup, runs, self._validators)
+
+        owner = {id(variant.method): n for n, search in enumerate(swept) for variant in search.candidates}
+        for on_task in group_by(runs, lambda run: run.record.task):
+            task, _ = on_task[0].files.load()
+            for rivals in group_by(on_task, lambda run: (owner[id(run.method)], run.record.seed)):
+                search = swept[owner[id(rivals[0].method)]]
+                contest = _Contest(search, [run.record.key for run in rivals], evidence, store)
+                records += [*(contest.judge(task, v) for v in self._validators), contest.oracle()]
+        tried = [evidence.records[run.record.key] for run in runs]
+        failed = [record for record in evidence.records.values() if record.status == "failed"]
+        return Results(records + tried * candidates, failed_trials=failed)
+
+
+@dataclass(frozen=True)
+class _Contest:
+    """One method's candidates on one task and seed. Each verdict is stored as a record of its own."""
+
+    search: Search
+    keys: Sequence[str]
+    evidence: Evidence
+    store: Store
+
+    def judge(self, task: Task, validator: Validator) -> Record:
+        fits = {key: self.evidence.fits(key, validator) for key in self.keys}
+        sound = [key for key in self.keys if all(fit.status == "ok" for fit in fits[key])]
+        candidates = [self.evidence.candidate(key, task, validator) for key in sound]
+        scores, problem = {}, None
+        try:
+            seed_generators(self.evidence.records[self.keys[0]])
+            with single_threaded(), redirect_stdout(sys.stderr):
+                verdicts = [float(score) for score in validator.score(task, candidates)] if sound else []
+            if len(verdicts) != len(sound):
+                raise ValueError(f"`score` gave {len(verdicts)} numbers for {len(sound)} candidates.")
+            scores = dict(zip(sound, verdicts, strict=True))
+        except (Exception, SystemExit) as error:
+            problem = f"The validator failed. {explain(error, validator.__module__)}"
+        cost = [fit for key in self.keys for fit in fits[key]]
+        return self._choose(validator.name, code_digest(type(validator)), scores, cost, problem)
+
+    def oracle(self) -> Record:
+        fits = [self.evidence.records[key] for key in self.keys]
+        return self._choose(ORACLE, None, {fit.key: fit.score for fit in fits if fit.status == "ok"}, fits)
+
+    def _choose(
+        self,
+        by: str,
+        code: str | None,
+        scores: dict[str, float],
+        fits: list[Record],
+        error: str | None = None,
+    ) -> Record:
+        usable = [key for key, score in scores.items() if not math.isnan(score)]
+        winner = self.evidence.records[max(usable, key=scores.__getitem__, default=self.keys[0])]
+        selection = {"validator": by, "code": code, "grid": self.search.axes, "budget": self.search.budget}
+        record = replace(
+            winner,
+            key=digest(self.keys, by, self.search.axes, self.search.budget)[:32],
+            changes=as_json(self.search.base.changes),
+            selection=selection | {"candidates": len(self.keys), "usable": len(usable)},
+            uses_target_labels=by == ORACLE,
+            seconds=sum(fit.seconds for fit in fits),
+            created=now(),
+        )
+        arrays = {
+            "candidates": np.array(self.keys),
+            "scores": np.array([scores.get(key, math.nan) for key in self.keys]),
+        }
+        extras = {}
+        if usable:
+            arrays |= self.evidence.store.arrays(winner.key)
+            extras["confusion"] = self.evidence.store.arrays(winner.key, "confusion")
+        else:
+            error = error or "No candidate was both fitted and given a score."
+            record = replace(record, status="failed", error=error, accuracy=None, mean_class_accuracy=None)
+        self.store.save(record, arrays, **extras)
+        return record
