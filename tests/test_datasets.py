@@ -10,16 +10,19 @@ from PIL import Image
 import udabench
 from support import cli, import_arrays, runs, write_image, write_tree
 from udabench.datasets.classes import OFFICE31 as OFFICE31_CLASSES
-from udabench.datasets.folders import read_domain, read_folders
+from udabench.datasets.dataset import Dataset
+from udabench.datasets.folders import read_domain
+from udabench.datasets.layouts import read_images
 from udabench.datasets.names import align
 
 OFFICE = ("amazon", "dslr", "webcam")
+OWN = Dataset("own")
 
 
 def test_an_images_level_and_wrapping_folders_change_nothing():
-    flat = read_folders(write_tree("flat"), [])
+    flat = read_images(OWN, write_tree("flat"))
     write_tree("deep/unpacked", inner="images")
-    deep = read_folders(Path("deep"), [])
+    deep = read_images(OWN, Path("deep"))
     assert {d: (i.names, i.labels) for d, i in flat.items()} == {
         d: (i.names, i.labels) for d, i in deep.items()
     }
@@ -42,7 +45,7 @@ def test_clutter_is_ignored_and_suffixes_have_any_case():
         (root / clutter).parent.mkdir(parents=True, exist_ok=True)
         (root / clutter).write_bytes(b"junk")
     (root / "a/cat/loop").symlink_to((root / "a").resolve())
-    assert {name: len(images.names) for name, images in read_folders(root, []).items()} == {"a": 7, "b": 6}
+    assert {name: len(images.names) for name, images in read_images(OWN, root).items()} == {"a": 7, "b": 6}
 
 
 def _rotated():
@@ -130,3 +133,48 @@ def test_cached_features_outlive_their_images_with_a_warning():
     udabench.extract("pixels")
     shutil.rmtree("tree")
     assert "has gone" in cli("run", "1nn", "--suite", "own", "--backbone", "pixels", "--jobs", 1).stderr
+
+
+def test_an_image_past_the_limit_is_refused_from_its_header():
+    udabench.add_dataset("own", write_tree("tree"))
+    Image.new("1", (9000, 9000)).save("tree/a/cat/huge.png")
+    assert "cat/huge.png (9000×9000 is more than" in cli("extract", "--backbone", "pixels", code=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("dataset", "folders", "inner", "classes", "domains", "named"),
+    [
+        ("office31", OFFICE, "images", ["backpack", "mug"], OFFICE, ["back_pack", "mug"]),
+        (
+            "office-home",
+            ["Art", "Clipart", "Product", "Real World"],
+            "",
+            ["Alarm_Clock", "TV"],
+            ["art", "clipart", "product", "real_world"],
+            ["Alarm_Clock", "TV"],
+        ),
+        (
+            "office-caltech10",
+            ["Caltech10", "dslr"],
+            "",
+            ["003.backpack", "224.touring-bike"],
+            ["caltech", "dslr"],
+            ["back_pack", "bike"],
+        ),
+        ("imageclef", "IPCb", "", ["airplane", "bus"], "cip", ["aeroplane", "bus"]),
+        ("imageclef", "ipc", "", ["0", "11"], "cip", ["aeroplane", "people"]),
+        (
+            "adaptiope",
+            ["product_images", "real_life", "synthetic"],
+            "",
+            ["car jack", "mug"],
+            ["product", "real_life", "synthetic"],
+            ["car jack", "mug"],
+        ),
+        ("visda", ["train", "validation", "test"], "", ["bus", "car"], ["real", "synthetic"], ["bus", "car"]),
+    ],
+)
+def test_the_layouts_of_the_published_datasets(dataset, folders, inner, classes, domains, named):
+    write_tree("copy/Some Root", folders, classes, per_class=1, inner=inner)
+    found = udabench.add_dataset(dataset, "copy")
+    assert [(domain.name, domain.classes) for domain in found] == [(name, named) for name in domains]

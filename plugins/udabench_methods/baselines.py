@@ -1,8 +1,9 @@
 """Methods that never look at the target."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-from torch import nn
+from torch import Tensor, nn
 
 import udabench
 from udabench.blocks import LinearClassifier, NearestNeighbour, UnitLength
@@ -40,6 +41,12 @@ class Linear(udabench.Method):
         classifier = LinearClassifier(rows.shape[1], task.num_classes).fit(rows, task.source_labels, self.c)
         return nn.Sequential(UnitLength(), classifier)
 
+    def restore(self, state: Mapping[str, Tensor]) -> udabench.Predictor:
+        num_classes, width = state["1.weight"].shape
+        predictor = nn.Sequential(UnitLength(), LinearClassifier(width, num_classes))
+        predictor.load_state_dict(state)
+        return predictor
+
 
 @dataclass(frozen=True)
 class OneNearestNeighbour(udabench.Method):
@@ -51,3 +58,6 @@ class OneNearestNeighbour(udabench.Method):
 
     def fit(self, task: udabench.Task) -> udabench.Predictor:
         return NearestNeighbour(task.source_features, task.source_labels, task.num_classes)
+
+    def restore(self, state: Mapping[str, Tensor]) -> udabench.Predictor:
+        return NearestNeighbour.restored(state)

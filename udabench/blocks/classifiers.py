@@ -1,5 +1,8 @@
 """Ready-made predictors for methods that need no training loop."""
 
+from collections.abc import Mapping
+from typing import Self
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
@@ -15,13 +18,20 @@ class NearestNeighbour(nn.Module):
     rows: Tensor
     labels: Tensor
     centre: Tensor
+    classes: Tensor
 
     def __init__(self, rows: Tensor, labels: Tensor, num_classes: int) -> None:
         super().__init__()
-        self.num_classes = num_classes
+        self.register_buffer("classes", torch.arange(num_classes, device=rows.device))
         self.register_buffer("centre", rows.mean(0))  # a far origin would cost the distances their digits
         self.register_buffer("rows", rows - self.centre)
         self.register_buffer("labels", labels)
+
+    @classmethod
+    def restored(cls, state: Mapping[str, Tensor]) -> Self:
+        predictor = cls(state["rows"], state["labels"], len(state["classes"]))
+        predictor.load_state_dict(state, assign=True)
+        return predictor
 
     def forward(self, features: Tensor) -> Tensor:
         lengths = self.rows.norm(dim=1).square()
@@ -29,7 +39,7 @@ class NearestNeighbour(nn.Module):
         nearest = [
             torch.addmm(lengths, block - self.centre, self.rows.T, alpha=-2).argmin(1) for block in blocks
         ]
-        return one_hot(self.labels[torch.cat(nearest)], self.num_classes).to(features.dtype)
+        return one_hot(self.labels[torch.cat(nearest)], len(self.classes)).to(features.dtype)
 
 
 class LinearClassifier(nn.Linear):

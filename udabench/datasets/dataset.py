@@ -7,7 +7,7 @@ from pathlib import Path
 
 from udabench.datasets.images import Images
 from udabench.datasets.names import align, plain, unmatched
-from udabench.errors import some, unknown
+from udabench.errors import UsageError, some, unknown
 
 
 @dataclass(frozen=True)
@@ -68,6 +68,12 @@ class Dataset:
         if self.domains and plain(name) not in self.spellings:
             raise unknown(f"{self.name} domain", name, self.domain_names)
         return self.spellings.get(plain(name), name)
+
+    def by_domain(self, files: Mapping[str, str | Path]) -> dict[str, Path]:
+        named = {self.domain_name(domain): Path(file).expanduser() for domain, file in files.items()}
+        if len(named) < len(files):
+            raise UsageError(f"Two of these name the same domain: {some(files, 20)}.")
+        return named
 
     def class_names(self, labels: Sequence[str]) -> list[str]:
         """Labels in the dataset's own spelling, where they have one. Caltech-256's `056.dog` is `dog`."""

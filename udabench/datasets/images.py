@@ -15,6 +15,8 @@ from PIL import Image, ImageOps
 from udabench.errors import UdabenchError, some
 from udabench.home import digest
 
+MAX_PIXELS = 80_000_000
+
 
 class Images(Protocol):
     """Rows of a domain, each with a name and, unless the domain is unlabelled, a class name."""
@@ -27,6 +29,10 @@ class Images(Protocol):
 
     @property
     def labelled(self) -> bool: ...
+
+    @property
+    def origin(self) -> Path:
+        """The folder or file that says which rows there are."""
 
     def signature(self) -> str:
         """A cheap digest that changes whenever a row may have."""
@@ -43,6 +49,11 @@ class ImageFiles:
     folder: Path
     names: Sequence[str]  # relative to the folder
     labels: Sequence[str]
+    list_file: Path | None = None
+
+    @property
+    def origin(self) -> Path:
+        return self.list_file or self.folder
 
     @property
     def labelled(self) -> bool:
@@ -59,6 +70,8 @@ class ImageFiles:
 
     def open(self, row: int) -> Image.Image:
         with Image.open(self.folder / self.names[row]) as image:
+            if image.width * image.height > MAX_PIXELS:  # known from the header, before any decoding
+                raise ValueError(f"{image.width}×{image.height} is more than {MAX_PIXELS:,} pixels")
             return as_viewed(image)
 
 
@@ -69,6 +82,10 @@ class PackedImages:
     files: Sequence[Path]
     parse: Callable[..., tuple[np.ndarray, np.ndarray]]  # from the files to uint8 images and their labels
     labelled = True
+
+    @property
+    def origin(self) -> Path:
+        return self.files[0]
 
     @cached_property
     def _arrays(self) -> tuple[np.ndarray, np.ndarray]:

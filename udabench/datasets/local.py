@@ -1,14 +1,21 @@
 """The datasets that this home has images for."""
 
 import json
-from collections.abc import Sequence
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
 from urllib.parse import unquote
 
-from udabench.console import warn
+from udabench.console import say, warn
+from udabench.datasets.archives import unpack
 from udabench.datasets.dataset import Dataset, Found
-from udabench.datasets.folders import read_folders
+from udabench.datasets.files import blaming
 from udabench.datasets.images import Images, content_digest
+from udabench.datasets.layouts import read_images
 from udabench.datasets.names import ordered, unmatched
 from udabench.errors import UdabenchError, UsageError, some
 from udabench.home import data_folder, file_name, write_atomically
@@ -17,18 +24,65 @@ from udabench.plugins.registry import PluginFiles, Registry
 FORMAT_VERSION = 1
 _SUFFIX = ".dataset.json"
 
+Lists = Mapping[str, Path] | None  # by domain; None for those that are found among the images
 
-def add_dataset(name: str, path: str | Path, *, plugins: PluginFiles = ()) -> list[Found]:
-    """Use a folder of images in place. An unknown name makes a dataset, and a suite, of your own."""
-    root = Path(path).expanduser().resolve()
-    if not root.is_dir():
-        raise UsageError(f"{root} is not a folder.")
+
+class _Link(NamedTuple):
+    root: Path
+    lists: Lists
+    domains: list[str]
+
+
+def add_dataset(
+    name: str, *paths: str | Path, lists: Mapping[str, str | Path] | None = None, plugins: PluginFiles = ()
+) -> list[Found]:
+    """Use a folder in place, or unpack archives. An unknown name makes a dataset, and a suite, of your own.
+
+    `lists` names each domain's image list, in place of those that are found among the images.
+    """
     dataset = declaration(name, Registry(plugins))
-    found = [describe(domain, images) for domain, images in _read(dataset, root).items()]
-    warn_of_mismatches(dataset, found)
-    link = {"format_version": FORMAT_VERSION, "root": str(root), "domains": [d.name for d in found]}
-    write_atomically(_link(name), json.dumps(link).encode())
-    return found
+    places = [Path(path).expanduser().resolve() for path in paths]
+    chosen = (
+        None
+        if lists is None
+        else {domain: file.resolve() for domain, file in dataset.by_domain(lists).items()}
+    )
+    if len(places) == 1 and places[0].is_dir():
+        found = _examine(dataset, places[0], chosen)
+        _register(name, places[0], chosen, found)
+        return found
+    if not places or not all(place.is_file() for place in places):
+        raise UsageError(f"Give one folder, or archives. Not: {some(p for p in places if not p.is_file())}")
+    with staging() as folder:
+        for archive in places:
+            say(f"Unpacking {archive.name}.")
+            with blaming(archive):
+                unpack(archive, folder)
+        return store(dataset, folder, chosen)
+
+
+@contextmanager
+def staging() -> Iterator[Path]:
+    """An empty folder, in a scratch folder that goes unless `store` has taken it."""
+    data_folder().mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".unpacking-", dir=data_folder()) as scratch:
+        (folder := Path(scratch, "new")).mkdir()
+        yield folder
+
+
+def store(dataset: Dataset, folder: Path, lists: Lists = None) -> list[Found]:
+    """Make a staged folder the dataset's own, once it has been read."""
+    root = data_folder() / "unpacked" / file_name(dataset.name)
+    try:
+        found = _examine(dataset, folder, lists)
+    except UdabenchError as error:
+        raise UdabenchError(str(error).replace(str(folder), "<unpacked>")) from error
+    root.parent.mkdir(exist_ok=True)
+    if root.exists():
+        shutil.move(root, folder.with_name("old"))
+    folder.rename(root)
+    _register(dataset.name, root, lists, found)
+    return [replace(domain, origin=domain.origin.replace(str(folder), str(root))) for domain in found]
 
 
 def declaration(name: str, registry: Registry) -> Dataset:
@@ -42,9 +96,18 @@ def declaration(name: str, registry: Registry) -> Dataset:
     return Dataset(name)
 
 
-def describe(domain: str, images: Images) -> Found:
-    content = content_digest(images.hashes())
-    return Found(domain, len(images.names), ordered(images.labels), images.names, content)
+def describe(domains: Mapping[str, Images]) -> list[Found]:
+    return [
+        Found(
+            name,
+            len(own.names),
+            ordered(own.labels),
+            own.names,
+            content_digest(own.hashes()),
+            str(own.origin),
+        )
+        for name, own in domains.items()
+    ]
 
 
 def warn_of_mismatches(dataset: Dataset, found: Sequence[Found]) -> None:
@@ -67,27 +130,52 @@ def added_datasets() -> list[str]:
 
 def image_root(name: str) -> Path | None:
     """The folder that was registered for a dataset; it may since have gone."""
-    if not (link := _link(name)).exists():
-        return None
-    try:
-        return Path(json.loads(link.read_bytes())["root"])
-    except (ValueError, KeyError, TypeError):
-        raise UdabenchError(f"{link} is damaged. Run: udabench data add {name} PATH") from None
+    return link.root if (link := _link(name)) else None
 
 
-def _link(name: str) -> Path:
-    return data_folder() / (file_name(name) + _SUFFIX)
+def has_images(name: str) -> bool:
+    return bool((root := image_root(name)) and root.is_dir())
 
 
 def added_domains(name: str) -> list[str]:
-    return json.loads(_link(name).read_bytes()).get("domains", []) if image_root(name) else []
+    """As they were when the dataset was added."""
+    return link.domains if (link := _link(name)) else []
 
 
 def registered_images(dataset: Dataset) -> dict[str, Images]:
-    if not (root := image_root(dataset.name)) or not root.is_dir():
+    if not (link := _link(dataset.name)) or not link.root.is_dir():
         raise UdabenchError(dataset.how_to_get())
-    return _read(dataset, root)
+    return read_images(dataset, link.root, link.lists)
 
 
-def _read(dataset: Dataset, root: Path) -> dict[str, Images]:
-    return (dataset.reader or read_folders)(root, dataset.domain_names)
+def _examine(dataset: Dataset, root: Path, lists: Lists) -> list[Found]:
+    found = describe(read_images(dataset, root, lists))
+    warn_of_mismatches(dataset, found)
+    return found
+
+
+def _register(name: str, root: Path, lists: Lists, found: Sequence[Found]) -> None:
+    """A root inside `data/` is kept relative, so that the home can move."""
+    place = root.relative_to(data_folder()) if root.is_relative_to(data_folder()) else root
+    link = {
+        "format_version": FORMAT_VERSION,
+        "root": place,
+        "lists": lists,
+        "domains": [d.name for d in found],
+    }
+    write_atomically(_link_file(name), json.dumps(link, default=str).encode())
+
+
+def _link(name: str) -> _Link | None:
+    if not (file := _link_file(name)).exists():
+        return None
+    try:
+        link = json.loads(file.read_bytes())
+        lists = link.get("lists") and {domain: Path(path) for domain, path in link["lists"].items()}
+        return _Link(data_folder() / link["root"], lists, link.get("domains", []))
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise UdabenchError(f"{file} is damaged. Run: udabench data add {name} PATH") from None
+
+
+def _link_file(name: str) -> Path:
+    return data_folder() / (file_name(name) + _SUFFIX)

@@ -1,11 +1,16 @@
-"""The built-in backbones: every timm model, and `pixels`."""
+"""The built-in backbones: every timm model, local checkpoints of them, and `pixels`."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import torch
 
+from udabench.datasets.files import blaming
+from udabench.datasets.images import file_hash
 from udabench.errors import UdabenchError, UsageError, unknown
 from udabench.features.backbone import Backbone, Extractor
+from udabench.features.checkpoints import CHECKPOINT_SUFFIXES, load_weights
+from udabench.features.label import ALIASES
 from udabench.plugins.registry import Registry
 
 _REVISION = "1"  # raise it when a change to decoding or to a transform moves the features
@@ -16,6 +21,11 @@ def find_backbone(name: str, registry: Registry) -> Backbone:
         return Pixels()
     if name in registry.backbones:
         return registry.backbones[name]
+    architecture, colon, file = name.partition(":")
+    if colon:
+        return Checkpoint(name, ALIASES.get(architecture, architecture), Path(file).expanduser())
+    if Path(name).suffix in CHECKPOINT_SUFFIXES:
+        raise UsageError(f"Name a checkpoint with its timm architecture, as in resnet50:{name}")
     # An exact name needs no look-up, and timm is slow to import.
     return Timm(name if "." in name else _exact_name(name))
 
@@ -42,23 +52,59 @@ class Timm(Backbone):
     revision = _REVISION
 
     def load(self, preprocess: str, image_size: int | None) -> Extractor:
-        import timm
-
-        config = timm.get_pretrained_cfg(_exact_name(self.name))
-        resized = {"img_size": image_size} if image_size and config.fixed_input_size else {}
+        name = _exact_name(self.name)
         try:
-            network = timm.create_model(self.name, pretrained=True, num_classes=0, **resized)
+            network = _create(name, image_size, pretrained=True)
         except Exception as error:  # the hub's client has no common base class for its errors
             raise UdabenchError(
                 f"Cannot load the weights of {self.name}: {str(error).strip().splitlines()[0]}\n"
                 "Without a connection, go on with the weight-free backbone: --backbone pixels"
             ) from error
-        settings = timm.data.resolve_model_data_config(network)
-        if image_size:
-            settings["input_size"] = (3, image_size, image_size)
-        if preprocess == "squash":
-            settings.update(crop_mode="squash", crop_pct=1.0, interpolation="bilinear")
-        return Extractor(network, timm.data.create_transform(**settings))
+        return _extractor(network, preprocess, image_size)
+
+
+@dataclass
+class Checkpoint(Backbone):
+    """A timm architecture with weights from a file, named `ARCHITECTURE:FILE`."""
+
+    name: str
+    architecture: str
+    file: Path
+
+    @property
+    def revision(self) -> str:
+        with blaming(self.file):
+            return f"{_REVISION}:{file_hash(self.file)}"
+
+    def load(self, preprocess: str, image_size: int | None) -> Extractor:
+        import timm
+
+        if not timm.is_model(self.architecture):
+            raise unknown("timm architecture", self.architecture, timm.list_models())
+        name = _exact_name(self.architecture) if "." in self.architecture else self.architecture
+        network = _create(name, image_size, pretrained=False)
+        with blaming(self.file):
+            load_weights(network, self.file, self.architecture)
+        return _extractor(network, preprocess, image_size)
+
+
+def _create(name: str, image_size: int | None, pretrained: bool) -> torch.nn.Module:
+    import timm
+
+    config = timm.get_pretrained_cfg(name)
+    resized = {"img_size": image_size} if image_size and config and config.fixed_input_size else {}
+    return timm.create_model(name, pretrained=pretrained, num_classes=0, **resized)
+
+
+def _extractor(network: torch.nn.Module, preprocess: str, image_size: int | None) -> Extractor:
+    import timm
+
+    settings = timm.data.resolve_model_data_config(network)
+    if image_size:
+        settings["input_size"] = (3, image_size, image_size)
+    if preprocess == "squash":
+        settings.update(crop_mode="squash", crop_pct=1.0, interpolation="bilinear")
+    return Extractor(network, timm.data.create_transform(**settings))
 
 
 def _exact_name(name: str) -> str:

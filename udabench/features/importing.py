@@ -9,7 +9,7 @@ from udabench.datasets.dataset import Dataset, Found
 from udabench.datasets.files import blaming
 from udabench.datasets.local import declaration, warn_of_mismatches
 from udabench.datasets.names import ordered, plain
-from udabench.errors import UdabenchError, UsageError, some, unknown
+from udabench.errors import UdabenchError, some, unknown
 from udabench.features.file import FeatureFile, feature_path, readable_files, write_features
 from udabench.features.label import Label
 from udabench.features.reading import read_rows
@@ -37,7 +37,7 @@ def import_features(
     that have it as their source.
     """
     dataset, label = declaration(name, Registry(plugins)), str(Label.parse(backbone))
-    inputs, label_files = _by_domain(files, dataset), _by_domain(labels or {}, dataset)
+    inputs, label_files = dataset.by_domain(files), dataset.by_domain(labels or {})
     for domain in label_files.keys() - inputs.keys():
         raise unknown("domain among the files", domain, inputs)
     stored = imported_files(name, label)
@@ -86,13 +86,6 @@ def imported_datasets() -> set[str]:
 def imported_files(dataset: str, backbone: str | None = None) -> list[FeatureFile]:
     files = map(FeatureFile.open, sorted(imports_folder().glob(f"{file_name(dataset)}--*.h5")))
     return [f for f in files if f.facts["dataset"] == dataset and backbone in (None, f.facts["backbone"])]
-
-
-def _by_domain(files: Mapping[str, str | Path], dataset: Dataset) -> dict[str, Path]:
-    named = {dataset.domain_name(domain): Path(file).expanduser() for domain, file in files.items()}
-    if len(named) < len(files):
-        raise UsageError(f"Two of these name the same domain: {some(files, 20)}.")
-    return named
 
 
 def _tuning(stated: str | None, domain: str, file: Path, dataset: Dataset, domains: Collection[str]) -> str:

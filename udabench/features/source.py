@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from udabench.console import warn
 from udabench.datasets.dataset import Dataset
+from udabench.datasets.fetching import offer_to_fetch
 from udabench.datasets.images import Images
-from udabench.datasets.local import image_root, registered_images
+from udabench.datasets.local import has_images, image_root, registered_images
 from udabench.errors import UdabenchError, UsageError, some
 from udabench.features.cache import Cache
 from udabench.features.file import FeatureFile, readable_files
@@ -99,6 +100,8 @@ class _Extracted:
             unchecked = ", so the cached features are used without a check against the images"
             warn(f"{root} has gone{unchecked if self._orphans else ''}.")
         if not self._orphans:
+            if not has_images(name):
+                offer_to_fetch(dataset, request.yes)
             self._images = registered_images(dataset)
 
     def labelled_domains(self, source: str | None) -> set[str]:

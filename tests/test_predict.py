@@ -1,0 +1,117 @@
+import csv
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import safetensors.torch
+import torch
+
+import udabench
+from support import cli, predicting, shifted, write_image, write_method, write_tree
+
+(SOURCE, LABELS), (TARGET, TRUTH) = shifted(0), shifted(1)
+
+
+def table(text):
+    return [(row["sample"], row["class"]) for row in csv.DictReader(text.splitlines())]
+
+
+def test_images_to_a_table_and_a_saved_model_to_new_images():
+    write_tree("tree", ["labelled"], ["cat", "=1+1"])
+    for name, stripe in {"new/b.png": 0, "new/cat/a.png": 1, "later/c.png": 1}.items():
+        write_image(name, 7, stripe)
+    options = ["--source", "tree/labelled", "--target", "new", "--backbone", "pixels@8+pixels@16"]
+    cli("predict", "linear", *options, "-o", "out/predictions.csv", "--save", "model.safetensors")
+    assert table(Path("out/predictions.csv").read_text()) == [("b.png", "cat"), ("cat/a.png", "'=1+1")]
+    shutil.rmtree("tree")
+    for target in ("later", "later/c.png"):
+        later = cli("predict", "--model", "model.safetensors", "--target", target).stdout
+        assert table(later) == [("c.png", "'=1+1")]
+
+
+def test_lists_keep_their_order():
+    write_tree("tree")
+    Path("source.txt").write_text("tree/a/cat/0.png 1\ntree/a/dog/0.png 0\n")
+    Path("target.txt").write_text("tree/b/dog/2.png\ntree/b/cat/1.png\n")
+    predictions = udabench.predict("1nn", "source.txt", "target.txt", backbone="pixels")
+    assert predictions.labels.tolist() == ["dog", "cat"]
+
+
+@pytest.mark.parametrize("method", ["1nn", "linear", "bjda:steps=10,batch_size=16"])
+def test_arrays_keep_their_order_and_a_saved_model_predicts_alike(method):
+    predictions = udabench.predict(method, (torch.tensor(SOURCE), LABELS - 1), TARGET, save="model")
+    assert (predictions.labels == TRUTH - 1).mean() > 0.7
+    turned = udabench.predict(method, SOURCE, TARGET[::-1], source_labels=LABELS - 1)
+    np.testing.assert_array_equal(turned.probabilities[::-1], predictions.probabilities)
+    again = udabench.load_model("model").predict(TARGET).to_frame()
+    pd.testing.assert_frame_equal(again, predictions.to_frame(), atol=1e-5)
+
+
+def test_a_targets_own_labels_are_never_features():
+    source = pd.DataFrame(SOURCE).add_prefix("f").assign(label=LABELS)
+    source.to_csv("source.csv", index=False)
+    target = pd.DataFrame(TARGET).add_prefix("f")
+    target.to_csv("none.csv", index=False)
+    target.assign(label="?").iloc[:, ::-1].to_csv("reordered.csv", index=False)
+    np.savetxt("bare.csv", np.c_[TARGET, TRUTH], delimiter=",")
+    np.savez("constant.npz", features=TARGET, labels=-np.ones(len(TARGET)))
+    np.save("turned.npy", TARGET.T)
+    expected = udabench.predict("linear", (SOURCE, LABELS), TARGET).to_csv()
+    for file in ("none.csv", "reordered.csv", "bare.csv", "constant.npz", "turned.npy"):
+        assert cli("predict", "linear", "--source", "source.csv", "--target", file).stdout == expected
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "cause"),
+    [
+        (["1nn", "--source", "bare.npy", "--target", "a.npz"], 1, "source has no labels"),
+        (["1nn", "--source", "a.npz", "--target", "narrow.npy"], 1, "target has 5 columns"),
+        (["1nn", "--source", "a.npz", "--target", "tree"], 2, "--backbone"),
+        (["1nn", "--source", "a.npz", "--target", "absent"], 2, "no file or folder absent"),
+        (["1nn", "--source", "a.npz", "--target", "bare.npy", "-o", "bare.npy"], 2, "none of the inputs"),
+        (["--target", "a.npz"], 2, "`auto`"),
+        (["--model", "a.npz", "--target", "a.npz"], 1, "not a model that udabench saved"),
+        (["mine", "--source", "a.npz", "--target", "a.npz", "--save", "model"], 1, "cannot be saved"),
+        (["mine", "--source", "a.npz", "--target", "a.npz"], 1, "mine failed: IndexError"),
+    ],
+)
+def test_misuse_names_its_cause(arguments, code, cause):
+    np.savez("a.npz", features=SOURCE, labels=LABELS)
+    np.save("bare.npy", SOURCE)
+    np.save("narrow.npy", SOURCE[:, :5])
+    write_tree("tree")
+    assert cause in cli("predict", *arguments, "--plugin", write_method(predicting(99)), code=code).stderr
+
+
+@pytest.fixture
+def network():
+    import timm
+
+    udabench.add_dataset("own", write_tree("tree"))
+    return timm.create_model("test_resnet", num_classes=7).eval()
+
+
+def test_a_checkpoint_gives_its_own_features_and_is_never_stale(network):
+    def features(file):
+        return udabench.extract(f"test_resnet:{file}@32")[0].load()[0]
+
+    torch.save(
+        {"epoch": 3, "state_dict": {f"module.{k}": v for k, v in network.state_dict().items()}}, "w.pth"
+    )
+    safetensors.torch.save_file(network.state_dict(), "w.safetensors")
+    before = features("w.pth")
+    np.testing.assert_array_equal(features("w.safetensors"), before)
+    udabench.predict("1nn", "tree/a", "tree/b", backbone="test_resnet:w.pth@32", save="model")
+    torch.save({name: 2 * value for name, value in network.state_dict().items()}, "w.pth")
+    assert not np.allclose(features("w.pth"), before)
+    assert "not those that" in cli("predict", "--model", "model", "--target", "tree/b", code=1).stderr
+
+
+def test_a_checkpoint_must_fit_and_hold_tensors_alone(network):
+    torch.save(network.state_dict() | {"layer9.weight": torch.ones(1)}, "deeper.pth")
+    torch.save(network, "pickled.pth")
+    for file, cause in {"deeper.pth": "layer9.weight", "pickled.pth": "more than tensors"}.items():
+        assert cause in cli("extract", "--backbone", f"test_resnet:{file}", code=1).stderr
+    assert "resnet50:deeper.pth" in cli("extract", "--backbone", "deeper.pth", code=2).stderr

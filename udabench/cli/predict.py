@@ -1,0 +1,65 @@
+"""`udabench predict`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+import udabench
+from udabench.cli import options
+from udabench.console import say
+from udabench.home import write_atomically
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+_FOR_SAVED_MODELS = ("target", "features_key", "label_column", "device", "skip_broken")
+
+
+def reading(command: Callable) -> Callable:
+    """Options for feature files that do not speak for themselves."""
+    label = click.option("--label-column", metavar="NAME", help="A column or array; or first, last or none.")
+    return click.option("--features-key", metavar="NAME", help="The array with the features.")(label(command))
+
+
+@click.command()
+@click.argument("method", required=False)
+@click.option("--source", metavar="PATH", help="Labelled: class folders, an image list or a feature file.")
+@click.option("--target", required=True, metavar="PATH", help="To be labelled: images or a feature file.")
+@click.option("-o", "--output", type=_FILE, help="The CSV file to write.  [default: stdout]")
+@click.option("--save", type=_FILE, help="Keep the adapted model in this .safetensors file.")
+@click.option("--model", type=_FILE, help="Apply a saved model, in place of METHOD and --source.")
+@click.option("--backbone", metavar="B", help="For images.  [default: resnet50]")
+@click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="Change a setting.")
+@click.option("--preset", metavar="NAME", help="`paper` uses the paper's own recipe.")
+@click.option("--seed", type=click.IntRange(0, 2**32 - 1), metavar="N", default=0, show_default=True)
+@click.option("--source-labels", metavar="FILE", help="The source's labels, in a file of their own.")
+@reading
+@options.extraction
+@options.plugins
+def predict(output: Path | None, model: Path | None, plugins: tuple[str, ...], **choices: Any) -> None:
+    """Label your own data: a row a sample, with its class and confidence.
+
+    The METHOD to start with is `auto`. The target needs no labels, and any that it has are not used.
+    """
+    files = [output, model, *(choices[key] for key in ("save", "source", "source_labels", "target"))]
+    places = [Path(file).resolve() for file in files if file]
+    if any(file and places.count(file.resolve()) > 1 for file in (output, choices["save"])):
+        raise udabench.UsageError("-o and --save each need a file of their own, which is none of the inputs.")
+    if model:
+        if extra := [key for key, value in choices.items() if value and key not in _FOR_SAVED_MODELS]:
+            raise udabench.UsageError(f"A saved model is applied as it is, so drop: {', '.join(extra)}.")
+        saved = udabench.load_model(model, plugins=plugins)
+        predictions = saved.predict(**{key: choices[key] for key in _FOR_SAVED_MODELS})
+    elif choices["method"] and choices["source"]:
+        from udabench.methods.settings import parse_assignments
+
+        choices["settings"] = parse_assignments(choices["settings"])
+        predictions = udabench.predict(plugins=plugins, **choices)
+    else:
+        raise udabench.UsageError("Give a METHOD (`auto` is the one to start with) and --source, or --model.")
+    content = predictions.to_csv().encode()
+    if output:
+        write_atomically(output, content)
+        say(f"Wrote {len(predictions.samples)} predictions to {output}.")
+    else:
+        click.echo(content, nl=False)

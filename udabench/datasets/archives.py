@@ -1,0 +1,72 @@
+"""Unpacking zip and tar archives, which may come from anywhere."""
+
+import shutil
+import tarfile
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path, PureWindowsPath
+from typing import IO, NamedTuple
+
+from udabench.datasets.folders import is_clutter
+
+MAX_FILES = 2_000_000
+MAX_EXPANSION = 100  # times the archive's size; images hardly compress
+_ALWAYS_ALLOWED = 2**26  # bytes
+
+
+class _Member(NamedTuple):
+    name: str
+    size: int
+    open: Callable[[], IO[bytes] | None]
+
+
+def unpack(archive: Path, folder: Path) -> None:
+    """Write the archive's plain files below the folder. Raises `ValueError` or the format's own errors."""
+    folder.mkdir(parents=True, exist_ok=True)
+    limit = max(MAX_EXPANSION * archive.stat().st_size, _ALWAYS_ALLOWED)
+    free, total = shutil.disk_usage(folder).free, 0
+    with _members(archive) as members:
+        for count, member in enumerate(members, start=1):
+            total += member.size
+            if count > MAX_FILES:
+                raise ValueError(f"it holds more than {MAX_FILES:,} files")
+            if total > limit:
+                raise ValueError(f"it expands to more than {MAX_EXPANSION} times its size")
+            if total > free:
+                raise ValueError(f"it needs more than the {free / 1e9:.1f} GB that are free")
+            path = PureWindowsPath(member.name)  # splits at either slash, and knows drives
+            if path.anchor or ".." in path.parts:
+                raise ValueError(f"its path {member.name} leads outside the folder")
+            if not any(map(is_clutter, path.parts)) and (content := member.open()):
+                file = folder.joinpath(*path.parts)
+                file.parent.mkdir(parents=True, exist_ok=True)
+                with content, file.open("wb") as copy:
+                    shutil.copyfileobj(content, copy)
+
+
+@contextmanager
+def _members(archive: Path) -> Iterator[Iterator[_Member]]:
+    """By content, since mirrors of one dataset differ in format."""
+    if tarfile.is_tarfile(archive):
+        with tarfile.open(archive) as tar:
+            yield _tar_members(tar)
+    elif zipfile.is_zipfile(archive):
+        with zipfile.ZipFile(archive) as zipped:
+            files = (info for info in zipped.infolist() if not info.filename.endswith(("/", "\\")))
+            yield (_Member(info.filename, info.file_size, partial(zipped.open, info)) for info in files)
+    else:
+        raise ValueError("it is not a whole zip or tar archive")
+
+
+def _tar_members(tar: tarfile.TarFile) -> Iterator[_Member]:
+    for info in tar:
+        if info.isfile():
+            yield _Member(info.name, info.size, partial(tar.extractfile, info))
+        elif not info.isdir():
+            raise ValueError(f"{info.name} is a link or a device. If you trust it, unpack it yourself")
+    # tarfile ends quietly where a file was cut between two members; a whole one ends in zeros.
+    tar.fileobj.seek(tar.offset)
+    if tar.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+        raise ValueError("it is cut short")

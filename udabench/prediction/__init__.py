@@ -1,0 +1,1 @@
+"""Predictions for a user's own data, with no target labels and no suite."""

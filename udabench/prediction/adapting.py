@@ -1,0 +1,102 @@
+"""`udabench predict`."""
+
+import random
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import redirect_stdout
+from typing import Any
+
+import numpy as np
+import torch
+
+from udabench.console import say
+from udabench.datasets.names import ordered
+from udabench.devices import choose_device
+from udabench.errors import UdabenchError, UsageError
+from udabench.features.label import Label
+from udabench.features.rows import Reading
+from udabench.methods.method import Task
+from udabench.methods.settings import MethodSpec, configure
+from udabench.plugins.frames import explain
+from udabench.plugins.registry import PluginFiles, Registry
+from udabench.prediction.samples import Data, Reader, are_images
+from udabench.prediction.saved import AdaptedModel, Predictions, Signature, check_savable
+from udabench.protocols.suite import Suite
+from udabench.protocols.tasks import content_order
+
+
+def predict(
+    method: MethodSpec,
+    source: Data,
+    target: Data,
+    *,
+    source_labels: Data = None,
+    save: Data = None,
+    backbone: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    preset: str | None = None,
+    seed: int = 0,
+    features_key: str | None = None,
+    label_column: str | None = None,
+    preprocess: str | None = None,
+    image_size: int | None = None,
+    skip_broken: bool = False,
+    device: str | None = None,
+    plugins: PluginFiles = (),
+) -> Predictions:
+    """Adapt from a labelled source to an unlabelled target, and label the target.
+
+    Each is a folder or list of images, a feature file, or an array; a source may be the pair
+    `(features, labels)`. The result's `model` labels further data, and is written to the file `save`.
+    """
+    if isinstance(source, tuple) and len(source) == 2:
+        source, source_labels = source
+    registry, where = Registry(plugins), choose_device(device)
+    variants = configure([method], registry.methods, {}, settings or {}, preset)
+    if len(variants) > 1:
+        raise UsageError(f"Name one method, not the group '{method}'.")
+    chosen = variants[0].method
+    if save:
+        check_savable(chosen)
+    from_images, _ = are_images(source), are_images(target)  # a missing target is refused before any work
+    backbone = backbone or (Suite.backbone if from_images else None)
+    label = Label.parse(backbone, preprocess, image_size) if backbone else None
+    reader = Reader(label, registry, device, skip_broken)
+    known = reader.source(source, source_labels, Reading(features_key, label_column))
+    width = known.features.shape[1]
+    unknown = reader.target(target, Reading(features_key, label_column, width, known.columns))
+
+    classes = ordered(known.labels)
+    numbers = {name: number for number, name in enumerate(classes)}
+    order = content_order(unknown.features)
+    task = Task(
+        torch.from_numpy(known.features).to(where),
+        torch.tensor([numbers[name] for name in known.labels], device=where),
+        torch.from_numpy(unknown.features[order]).to(where),
+        len(classes),
+        seed,
+    )
+    signature = Signature(_as_given(classes), width, known.columns, reader.backbone, known.weights)
+    say(
+        f"Adapting with {chosen.name} from {len(known.labels)} samples of {len(classes)} classes "
+        f"to {len(order)} samples, on {width} features."
+    )
+    for seed_generator in (random.seed, np.random.seed, torch.manual_seed):
+        seed_generator(seed)
+    try:
+        with redirect_stdout(sys.stderr):
+            predictions = AdaptedModel(chosen, chosen.fit(task), signature, registry, where).label(
+                unknown, order
+            )
+    except Exception as error:
+        raise UdabenchError(f"{chosen.name} failed: {explain(error, chosen.__module__)}") from error
+    if save:
+        predictions.model.save(save)
+    return predictions
+
+
+def _as_given(classes: Sequence[str]) -> Sequence[str] | Sequence[int]:
+    """Numbered classes come back as numbers."""
+    numbered = all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", name) for name in classes)
+    return list(map(int, classes)) if numbered else classes
