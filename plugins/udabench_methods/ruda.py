@@ -27,29 +27,21 @@ class Ruda(Adda):
     paper = "Wang, Wang and Henao, 2019: Discriminative Clustering for Robust Unsupervised Domain Adaptation"
     presets = {
         "paper": {
-            "adapt_share": 0.9,
-            "encoder_lr": 2e-4,
-            "cluster_lr": 1e-3,
-            "centre_lr": 2e-3,
-            "source_share": 0.0,
+            **{"adapt_share": 0.9, "encoder_lr": 2e-4, "discriminator_lr": 2e-4},
+            **{"cluster_lr": 1e-3, "centre_lr": 2e-3, "source_share": 0.0},
         },
         "paper-partial": {
-            "adapt_share": 0.5,
-            "batch_size": 64,
-            "encoder_lr": 1e-5,
-            "discriminator_lr": 1e-3,
-            "cluster_steps": 6,
-            "cluster_lr": 1e-4,
-            "centre_lr": 2e-4,
-            "source_share": 0.5,
+            **{"batch_size": 64, "cluster_steps": 6},
+            **{"cluster_lr": 1e-4, "centre_lr": 2e-4, "source_share": 0.5},
         },
     }
     adapted = ("encoder", "classifier")
 
+    discriminator_lr: float = 1e-3
     cluster_steps: int = 1
-    cluster_lr: float = 1e-4
-    centre_lr: float = 2e-4
-    source_share: float = 0.5
+    cluster_lr: float = 3e-4
+    centre_lr: float = 3e-2
+    source_share: float = 0.75
 
     def __post_init__(self) -> None:
         super().__post_init__()
