@@ -52,6 +52,7 @@ WRITERS = {
     "numbered.csv": lambda f: pd.DataFrame(np.c_[X, Y]).to_csv(f, index=False),
     "r.tsv": lambda f: frame().to_csv(f, sep="\t", index_label=False),
     "excel.CSV": lambda f: frame().to_csv(f, sep=";", decimal=",", encoding="utf-8-sig", index=False),
+    "units.csv": lambda f: Path(f).write_text(frame().to_csv(index=False).replace("\n", "\n-,m,kg,\n", 1)),
     "titled.csv": titled,
 }
 
@@ -72,6 +73,7 @@ def test_formats_read_alike(file):
             lambda f: frame(NAMES[Y], "species").assign(file=list("abcdef")).to_csv(f, index=False),
         ),
         ("bare.csv", lambda f: frame(NAMES[Y]).to_csv(f, index=False, header=False)),
+        ("typed.csv", lambda f: frame(["ant", "Ant ", *NAMES[Y[2:]]]).to_csv(f, index=False)),
         ("cells.mat", lambda f: scipy.io.savemat(f, {"X": X, "y": NAMES[Y].astype(object)})),
         ("from-one.mat", lambda f: scipy.io.savemat(f, {"X": X, "y": Y + 1, "classes": NAMES})),
         ("text.h5", lambda f: hdf5(f, features=X, labels=NAMES[Y].astype(bytes))),
@@ -105,6 +107,9 @@ def test_labels_may_have_a_file_of_their_own():
         ("u,v,rooms\n0.5,1.5,2\n0.5,2.5,3", "column 3 ('rooms') may hold labels or features"),
         ("u,town,label\n0.5,x,a\n0.5,x,b\n1.5,z,b", "column 2 ('town') is 'x'"),
         ("u;v;label\n1,234;2;a\n5,678;3;b", "line 2 has '1,234'"),
+        ("u,v,label\n#DIV/0!,1.5,a\n0.5,2.5,b\n0.1,2.5,a", "line 2, column 1 ('u') is '#DIV/0!'"),
+        ("u;v;label\n1 200,5;2;a\n5 600,1;3;b\n7 100,2;3;b", "line 2, column 1 ('u') is '1 200,5'"),
+        ("0.5;1 200,5;0\n1.5;5 600,1;1\n2.5;7 100,2;1", "line 1, column 2 is '1 200,5'"),
         ("<html>", "no rows of numbers"),
     ],
 )

@@ -63,6 +63,15 @@ def test_a_targets_own_labels_are_never_features():
         assert cli("predict", "linear", "--source", "source.csv", "--target", file).stdout == expected
 
 
+def test_the_sources_label_column_may_be_absent_from_the_target():
+    counts = (SOURCE * 10).round()
+    np.savetxt("source.csv", np.c_[counts, LABELS], "%d", ",")
+    np.savetxt("target.csv", counts, "%d", ",")
+    for target in ("source.csv", "target.csv"):
+        predictions = udabench.predict("1nn", "source.csv", target, label_column="last")
+        np.testing.assert_array_equal(predictions.labels, LABELS)
+
+
 @pytest.mark.parametrize(
     ("arguments", "code", "cause"),
     [

@@ -12,13 +12,14 @@ from udabench.datasets.dataset import Dataset
 from udabench.datasets.files import blaming
 from udabench.datasets.folders import IMAGE_SUFFIXES
 from udabench.datasets.images import ImageFiles
-from udabench.datasets.names import plain
+from udabench.datasets.names import plain, respelt_alike
 from udabench.errors import some
 
 LIST_SUFFIXES = (".txt", ".csv", ".tsv", ".lst")
 
 _PATH = rf"""["']?(?P<path>[^\t]*(?:{"|".join(map(re.escape, IMAGE_SUFFIXES))}))["']?"""
-_LABEL = r"""["']?(?P<label>-?\d+(?:\.0*)?|[^\W\d][^\t,;|"/\\]*?|\d+[^\s\d,;|"/\\.][^\t,;|"/\\]*?)["']?"""
+_NUMBER = r"-?\d+(?:\.\d*)?(?:[eE]\+?\d+)?"
+_LABEL = rf"""["']?(?P<label>{_NUMBER}|[^\W\d][^\t,;|"/\\]*?|\d+[^\s\d,;|"/\\.][^\t,;|"/\\]*?)["']?"""
 _LABEL_LAST = re.compile(rf"{_PATH}[\s,;|]+{_LABEL}", re.I)
 _LABEL_FIRST = re.compile(rf"{_LABEL}(?:(?<=[\d\"])\s+|\s*[\t,;|]\s*){_PATH}", re.I)
 _UNLABELLED = re.compile(_PATH, re.I)
@@ -71,7 +72,7 @@ def _form(line: str) -> re.Pattern | None:
 
 def _entries(file: Path) -> tuple[list[list[str]], list[str]]:
     """Each path's parts, and the labels. Titles and a header may come first."""
-    paths, labels, form = [], [], None
+    paths, labels, form = [], {}, None
     for number, text in enumerate(file.read_text("utf-8-sig").splitlines(), start=1):
         line = text.strip(_PADDING)
         if not line or line.startswith("#") or not (form or _ANY_IMAGE.search(line)):
@@ -81,10 +82,22 @@ def _entries(file: Path) -> tuple[list[list[str]], list[str]]:
             raise ValueError(f"line {number} is not an image's path with one label: {line[:100]}")
         paths.append([part for part in re.split(r"[/\\]", match["path"].strip()) if part not in ("", ".")])
         if label := match.groupdict().get("label"):
-            labels.append(str(int(float(label))) if re.fullmatch(r"-?[\d.]+", label) else label.strip())
+            labels[number] = label.strip()
     if not paths:
         raise ValueError("it names no images")
-    return paths, labels
+    return paths, _labels(labels)
+
+
+def _labels(by_line: Mapping[int, str]) -> list[str]:
+    """Names, or else whole numbers however they are written. Among numbers, a word is a mistake."""
+    numbers = {label: float(label) for label in set(by_line.values()) if re.fullmatch(_NUMBER, label)}
+    whole = {label: str(int(value)) for label, value in numbers.items() if value.is_integer()}
+    if 2 * sum(label in numbers for label in by_line.values()) <= len(by_line):
+        return respelt_alike(list(by_line.values()))
+    for line, label in by_line.items():
+        if label not in whole:
+            raise ValueError(f"line {line} has the label '{label}', not a whole number")
+    return [whole[label] for label in by_line.values()]
 
 
 def _locate(paths: Sequence[list[str]], places: Sequence[Path]) -> tuple[Path, int]:

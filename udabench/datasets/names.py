@@ -5,6 +5,9 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from udabench.console import warn
+from udabench.errors import some
+
 
 def plain(name: str) -> str:
     """`Back_Pack`, `back pack` and `backpack` give one key; `-1` and `1`, or `1_1` and `11`, do not."""
@@ -35,6 +38,15 @@ def union(groups: Iterable[Sequence[str]]) -> list[str]:
     for group in groups:
         names += unmatched(group, names)
     return ordered(names)
+
+
+def respelt_alike(labels: Sequence[str]) -> list[str]:
+    """Typed labels such as `cat` and `Cat` take their commonest spelling. Single letters keep their case."""
+    commonest = {plain(name): name for name, _ in reversed(Counter(labels).most_common())}
+    spelling = {name: commonest[plain(name)] if len(name) > 1 else name for name in dict.fromkeys(labels)}
+    if changed := [f"'{name}' as '{usual}'" for name, usual in spelling.items() if name != usual]:
+        warn(f"Reading the label {some(changed)}.")
+    return [spelling[label] for label in labels]
 
 
 def name_numbers(numbers: Sequence[int], classes: Sequence[str], first: int | None = None) -> list[str]:

@@ -1,16 +1,20 @@
 """Which columns of a table are its features, its labels and its rows' names."""
 
+import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from udabench.console import warn
-from udabench.datasets.names import align, plain
+from udabench.console import say
+from udabench.datasets.names import align, plain, respelt_alike
 from udabench.errors import some
 from udabench.features.rows import LABEL_NAMES, PATH_NAMES, Reading, Rows
 
-_INDEX_NAMES = (*PATH_NAMES, "", "index", "unnamed:0", "sample", "sampleid", "row")
+_INDEX_NAMES = (*PATH_NAMES, "index", "unnamed:0", "sample", "sampleid", "row")
+_QUANTITY = re.compile(r"\W{0,3}\d[\d\W]*(?<!\.)[^\d.]{0,4}")  # such as $1,200.50 or 12 kg, but not 1.jpg
 _ASK = "Pass --label-column with its name, or first, last or none"
 
 
@@ -26,8 +30,15 @@ class Table:
         named = self.header and self.header[column]
         return f"column {column + 1}" + (f" ('{named}')" if named else "")
 
+    @cached_property
+    def _by_name(self) -> dict[str, list[int]]:
+        columns = defaultdict(list)
+        for column, name in enumerate(self.header):
+            columns[plain(name)].append(column)
+        return columns
+
     def called(self, names: Sequence[str]) -> list[int]:
-        return [column for column, name in enumerate(self.header) if plain(name) in names]
+        return sorted(column for name in names for column in self._by_name.get(name, []))
 
     def cells(self, column: int) -> Sequence[str]:
         if column in self.texts:
@@ -51,18 +62,18 @@ def number(cell: str) -> float | None:
 
 def as_labels(cells: Sequence[str]) -> np.ndarray:
     numbers = list(map(number, cells))
-    return np.array(cells if None in numbers else numbers)
+    return np.array(respelt_alike(cells) if None in numbers else numbers)
 
 
 def table_rows(table: Table, reading: Reading) -> Rows:
     named = table.called(LABEL_NAMES)
     filled = [column for column, cells in table.texts.items() if any(cells) or column in named]
     columns = sorted([*table.numbers, *filled])
-    asked = _asked_for(table, columns, reading.label_column)
+    asked = None if reading.width else _asked_for(table, columns, reading.label_column)
     ids = [column for column in columns if column != asked and _names_rows(table, column, columns[0])]
     rest = [column for column in columns if column not in ids]
     if reading.width:
-        label, features = None, _fitting(table, [column for column in rest if column != asked], reading)
+        label, features = None, _fitting(table, rest, reading)
     else:
         label = asked if reading.label_column else _label_column(table, rest)
         features = [column for column in rest if column != label]
@@ -72,7 +83,7 @@ def table_rows(table: Table, reading: Reading) -> Rows:
                 c for c in zip(table.lines, table.texts[column], strict=True) if number(c[1]) is None
             )
             raise ValueError(
-                f"line {line}, {table.name(column)} is '{cell}', but features must be numbers. "
+                f"line {line}, {table.name(column)} is '{cell}', but features must be plain numbers. "
                 "Encode or remove the column or, if it holds the labels, pass --label-column"
             )
         table.check(column)
@@ -100,14 +111,17 @@ def _names_rows(table: Table, column: int, first: int) -> bool:
     """An index or file name: headed as one, text that never repeats, or a first column that counts rows."""
     if column in table.called(LABEL_NAMES):
         return False
-    rows = len(table.lines)
-    if column in table.texts:
-        distinct = len(set(table.texts[column])) == rows and (rows > 2 or column == first)
-        return distinct or (bool(table.header) and plain(table.header[column]) in _INDEX_NAMES)
-    if table.header and plain(table.header[column]) in _INDEX_NAMES:
-        return bool(table.header[column]) or column == first
-    values = table.numbers[column]
-    return column == first and rows > 3 and values[0] in (0, 1) and bool((np.diff(values) == 1).all())
+    if column in table.called(_INDEX_NAMES) or (column == first and table.header and not table.header[first]):
+        return column in table.texts or _is_whole(table.numbers[column]) or len(table.lines) == 1
+    if cells := table.texts.get(column):
+        distinct = len(set(cells)) == len(cells) and (len(cells) > 2 or column == first)
+        guessed = distinct and not _are_quantities(cells)
+    else:
+        values = table.numbers[column]
+        guessed = column == first and len(values) > 3 and values[0] in (0, 1) and all(np.diff(values) == 1)
+    if guessed:
+        say(f"Taking {table.name(column)} for the rows' names, not for a feature.")
+    return guessed
 
 
 def _label_column(table: Table, columns: Sequence[int]) -> int | None:
@@ -115,12 +129,12 @@ def _label_column(table: Table, columns: Sequence[int]) -> int | None:
     named = [column for column in table.called(LABEL_NAMES) if _may_be_labels(table, column)]
     if len(named) > 1:  # beside `label`, a `y` is a coordinate
         named = [column for column in named if column not in table.called(["y"])] or named
-    candidates = named or [column for column in columns if column in table.texts]
+    candidates = named or [c for c in columns if c in table.texts and not _are_quantities(table.texts[c])]
     if len(candidates) > 1:
         raise ValueError(f"its labels may be in {' or '.join(map(table.name, candidates[:3]))}. {_ASK}")
     if candidates:
         return candidates[0]
-    whole = [column for column in columns if _is_whole(table.numbers[column])]
+    whole = [column for column in columns if column in table.numbers and _is_whole(table.numbers[column])]
     ends = [column for column in dict.fromkeys([*columns[:1], *columns[-1:]]) if column in whole]
     if not ends:
         return None
@@ -133,6 +147,11 @@ def _label_column(table: Table, columns: Sequence[int]) -> int | None:
 
 def _may_be_labels(table: Table, column: int) -> bool:
     return column in table.texts or column not in table.called(["y"]) or _is_whole(table.numbers[column])
+
+
+def _are_quantities(cells: Sequence[str]) -> bool:
+    """Numbers in a spelling that is not read, which must never pass for names."""
+    return all(map(_QUANTITY.fullmatch, cells)) and 2 * len(set(cells)) > len(cells)
 
 
 def _is_whole(values: np.ndarray) -> bool:
@@ -149,7 +168,8 @@ def _fitting(table: Table, columns: list[int], reading: Reading) -> list[int]:
     columns = [c for c in columns if c not in table.called(LABEL_NAMES) or not _may_be_labels(table, c)]
     if len(columns) - 1 != reading.width:
         return columns
-    label = _label_column(table, columns)
+    label = _asked_for(table, columns, reading.label_column)
+    label = _label_column(table, columns) if label is None else label
     return [column for column in columns if column != label]
 
 
@@ -162,8 +182,4 @@ def _labels(table: Table, column: int) -> np.ndarray:
         return np.array([])
     if "" in cells:
         raise ValueError(f"line {table.lines[cells.index('')]} has no label in {table.name(column)}")
-    distinct = sorted(set(cells))
-    if len(set(map(plain, distinct))) < len(distinct):
-        alike = [name for name in distinct if sum(plain(name) == plain(other) for other in distinct) > 1]
-        warn(f"Labels that differ only in spelling are kept as separate classes: {some(alike)}.")
     return as_labels(cells)

@@ -93,12 +93,14 @@ def _tuning(stated: str | None, domain: str, file: Path, dataset: Dataset, domai
     if stated:
         return "" if stated == "none" else dataset.domain_name(stated)
     spellings = {plain(name): name for name in domains} | dataset.spellings
-    initials = {name[0].lower(): name for name in dataset.domain_names}
-    source, own, *_ = [(initials | spellings).get(plain(word)) for word in [*file.stem.split("_"), ""]]
-    if not source or own != domain:
-        return ""
-    warn(f"By its name, {file.name} is fine-tuned on {source}. If it is not, pass --tuned-on none.")
-    return source
+    spellings = {name[0].lower(): name for name in dataset.domain_names} | spellings
+    words = file.stem.split("_")
+    for cut in range(1, len(words)):
+        source = spellings.get(plain("_".join(words[:cut])))
+        if source and spellings.get(plain(words[cut])) == domain:
+            warn(f"By its name, {file.name} is fine-tuned on {source}. If it is not, pass --tuned-on none.")
+            return source
+    return ""
 
 
 def _check_widths(widths: Sequence[tuple[str, int]]) -> None:

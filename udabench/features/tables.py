@@ -77,17 +77,19 @@ def _header(sample: Sequence[Line], layout: _Layout) -> tuple[list[str], int]:
         values = [number(cells[column]) for column in layout.numeric if column < len(cells)]
         numbers = [value for value in values if value is not None]
         counting = len(numbers) > 2 and numbers in [list(range(n, n + len(numbers))) for n in (0, 1)]
-        return bool(numbers) and not (counting or cells[0].startswith("#") or names_labels(cells))
+        comment = cells[0].partition(" ")[0] == "#"  # but not a spreadsheet's #DIV/0!
+        return bool(numbers) and not (counting or comment or names_labels(cells))
 
     first = next((place for place, (_, cells) in enumerate(sample) if is_data(cells)), None)
     if first is None:
         raise ValueError("it has no rows of numbers")
-    above = [cells[cells[0] == "#" :] for _, cells in sample[:first]]
-    headers = [cells for cells in above if len(cells) >= max(layout.width - 1, 2)]
+    headers = [cells for _, cells in sample[:first] if len(cells) >= max(layout.width - 1, 2)]
     if not headers:
         return [], first
     header = [cell.strip() for cell in next(filter(names_labels, headers), headers[-1])]
     header[0] = header[0].lstrip("# ")
+    if not header[0] and len(header) > layout.width:  # NumPy's "# " before names that spaces separate
+        return header[1:], first
     if len(header) < layout.width:  # R names no column of row names
         return ["", *header], first
     return header, first
