@@ -3,13 +3,11 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import ClassVar, Self
+from typing import Any, ClassVar
 
-import torch
 from torch import Tensor
 
 import udabench
-from udabench.blocks import NearestNeighbour
 
 
 def check_ranges(method: udabench.Method, positive: tuple[str, ...]) -> None:
@@ -33,18 +31,28 @@ class Shallow(udabench.Method):
         check_ranges(self, self.positive)
 
 
-class Neighbours(NearestNeighbour):
-    """1-NN among the source's rows, wherever a method has moved them."""
+@dataclass(frozen=True, kw_only=True)
+class Deep(udabench.LossMethod):
+    """A loss method whose learning rate can fall as in the papers: lr · (1 + decay · progress)^-0.75."""
 
-    def __init__(self, rows: Tensor, labels: Tensor, num_classes: int) -> None:
-        super().__init__(rows, labels, num_classes)
-        self.register_buffer("classes", torch.arange(num_classes, device=rows.device))
+    positive: ClassVar[tuple[str, ...]] = ()
 
-    @classmethod
-    def restored(cls, state: Mapping[str, Tensor]) -> Self:
-        module = cls(state["rows"], state["labels"], len(state["classes"]))
-        module.load_state_dict(state, assign=True)
-        return module
+    decay: float = 0.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_ranges(self, self.positive)
+
+    def optimizer(self) -> udabench.Optimizer:
+        return udabench.SGD(self.lr, self.momentum, self.weight_decay, self.schedule)
+
+    def schedule(self, progress: float) -> float:
+        return (1 + self.decay * progress) ** -0.75
+
+
+def recipe(steps: int, batch_size: int, lr: float, decay: float, **others: Any) -> dict[str, dict[str, Any]]:
+    """Presets with a paper's recipe."""
+    return {"paper": {"steps": steps, "batch_size": batch_size, "lr": lr, "decay": decay, **others}}
 
 
 def part(state: Mapping[str, Tensor], number: int) -> dict[str, Tensor]:

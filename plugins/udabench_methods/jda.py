@@ -9,8 +9,8 @@ from torch.nn.functional import normalize
 
 import udabench
 from udabench import blocks
-from udabench.blocks import Projection, UnitLength
-from udabench_methods.common import Neighbours, Shallow, part
+from udabench.blocks import NearestNeighbour, Projection, UnitLength
+from udabench_methods.common import Shallow, part
 
 
 @dataclass(frozen=True)
@@ -47,12 +47,12 @@ class Jda(Shallow):
             gaps = mmd_factor(known, guessed).T @ centred
             axes = normalize(blocks.discriminants(spread, gaps.T @ gaps + ridge, self.dimensions), dim=0)
             embedded = normalize(reduced @ axes)
-            classify = Neighbours(embedded[:n], task.source_labels, task.num_classes)
+            classify = NearestNeighbour(embedded[:n], task.source_labels, task.num_classes)
             guessed = classify(embedded[n:])
         return _pipeline(Projection(torch.zeros_like(rows[0]), basis @ axes), classify)
 
     def restore(self, state: Mapping[str, Tensor]) -> udabench.Predictor:
-        return _pipeline(Projection(**part(state, 1)), Neighbours.restored(part(state, 3)))
+        return _pipeline(Projection(**part(state, 1)), NearestNeighbour.restored(part(state, 3)))
 
 
 def mmd_factor(source: Tensor, target: Tensor) -> Tensor:
@@ -67,5 +67,5 @@ def mmd_factor(source: Tensor, target: Tensor) -> Tensor:
     return factor / (factor.T @ factor).norm().sqrt()
 
 
-def _pipeline(project: Projection, classify: Neighbours) -> nn.Module:
+def _pipeline(project: Projection, classify: NearestNeighbour) -> nn.Module:
     return nn.Sequential(UnitLength(), project, UnitLength(), classify)

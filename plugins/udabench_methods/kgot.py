@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 import udabench
 from udabench import blocks
-from udabench.blocks import Projection
-from udabench_methods.common import Neighbours, Shallow, part
+from udabench.blocks import NearestNeighbour, Projection
+from udabench_methods.common import Shallow, part
 
 
 @dataclass(frozen=True)
@@ -40,11 +40,13 @@ class Kgot(Shallow):
         values, vectors = blocks.leading_eigenpairs(within - within.mean(0), self.dimensions)
         project = Projection(within.mean(0), vectors / blocks.root(values))
         moved = gaussian_map(kernel(source)) @ project(within)
-        return nn.Sequential(kernel, project, Neighbours(moved, task.source_labels, task.num_classes))
+        return nn.Sequential(kernel, project, NearestNeighbour(moved, task.source_labels, task.num_classes))
 
     def restore(self, state: Mapping[str, Tensor]) -> udabench.Predictor:
         return nn.Sequential(
-            KernelRows(**part(state, 0)), Projection(**part(state, 1)), Neighbours.restored(part(state, 2))
+            KernelRows(**part(state, 0)),
+            Projection(**part(state, 1)),
+            NearestNeighbour.restored(part(state, 2)),
         )
 
 

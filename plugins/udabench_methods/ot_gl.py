@@ -8,7 +8,7 @@ from torch import Tensor
 
 import udabench
 from udabench import blocks
-from udabench_methods.common import Neighbours, Shallow
+from udabench_methods.common import Shallow
 
 _STEP_SIZES = (1, 1 / 2, 1 / 4, 1 / 8, 1 / 16)
 
@@ -39,7 +39,7 @@ class OtGl(Shallow):
         cost = blocks.squared_distances(source - target.mean(0), target - target.mean(0))
         plan = self.plan(cost / cost.mean().clamp(min=1e-20), task.source_labels)
         moved = plan / plan.sum(1, keepdim=True) @ target
-        return Neighbours(moved, task.source_labels, task.num_classes)
+        return blocks.NearestNeighbour(moved, task.source_labels, task.num_classes)
 
     def plan(self, cost: Tensor, labels: Tensor) -> Tensor:
         members = blocks.one_hot(labels, int(labels.max()) + 1).T.to(cost.dtype)
@@ -66,4 +66,4 @@ class OtGl(Shallow):
         return plan
 
     def restore(self, state: Mapping[str, Tensor]) -> udabench.Predictor:
-        return Neighbours.restored(state)
+        return blocks.NearestNeighbour.restored(state)

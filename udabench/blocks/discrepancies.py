@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from udabench.blocks.kernels import gaussian_kernel, pooled_squares
+from udabench.blocks.kernels import gaussian_kernel, gram, pooled_squares
 from udabench.blocks.labels import masked_mean, one_hot
 from udabench.blocks.spectral import nuclear_norm
 
@@ -32,6 +32,29 @@ def kernel_bures(
     """`bures` between two sets of rows, under one Gaussian kernel over both."""
     n, kernel = len(source), gaussian_kernel(pooled_squares(source, target), bandwidth)
     return bures(kernel[:n, :n], kernel[n:, n:], kernel[:n, n:], kept)
+
+
+def coral(source: Tensor, target: Tensor) -> Tensor:
+    """Deep CORAL's |C_s - C_t|² / (4 width²), for unbiased covariances, from the rows' inner products."""
+    rows = torch.cat([(side - side.mean(0)) / max(1, len(side) - 1) ** 0.5 for side in (source, target)])
+    signs = torch.cat([torch.ones_like(source[:, 0]), -torch.ones_like(target[:, 0])])
+    return signs @ gram(rows).square() @ signs / (4 * rows.shape[1] ** 2)
+
+
+def subspace_distance(source: Tensor, target: Tensor, ridge: float = 1e-2) -> Tensor:
+    """|P_s - P_t|² over the number of rows, where P projects onto a centred batch's span: from 0 to 1.
+
+    P is Xᵀ (X Xᵀ + r I)⁻¹ X, with r = `ridge` times the mean square length. Unlike singular vectors,
+    that has a finite gradient at any rank.
+    """
+    n, products = len(source), gram(torch.cat([source - source.mean(0), target - target.mean(0)]))
+    floor = ridge * products.detach().diagonal().mean().clamp(min=1e-12)
+    solved = []
+    for sign, block, own in ((1, products[:n], products[:n, :n]), (-1, products[n:], products[n:, n:])):
+        eye = torch.eye(len(own), dtype=own.dtype, device=own.device)
+        solved.append(sign * torch.linalg.inv_ex(own / floor + eye).inverse @ block / floor)
+    both = torch.cat(solved)
+    return (both * both.T).sum() / len(both)
 
 
 def mmd(kernel: Tensor, n: int) -> Tensor:

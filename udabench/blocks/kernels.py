@@ -22,10 +22,15 @@ def root(squares: Tensor) -> Tensor:
     return squares.clamp(min=1e-12).sqrt()
 
 
+def gram(rows: Tensor) -> Tensor:
+    """X Xᵀ, with a cheaper gradient than the plain product's."""
+    return _Gram.apply(rows)
+
+
 def pooled_squares(*groups: Tensor) -> Tensor:
     """The squared distances among the rows of all groups together, with an exact zero diagonal."""
     rows = torch.cat(groups)
-    products = _Gram.apply(rows - rows.detach().mean(0))  # a far origin would cost the distances digits
+    products = gram(rows - rows.detach().mean(0))  # a far origin would cost the distances digits
     lengths = products.diagonal()
     return (lengths[:, None] + lengths - 2 * products).clamp(min=0)
 

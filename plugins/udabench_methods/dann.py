@@ -1,0 +1,162 @@
+"""DANN, and the methods that tell its discriminator about the classes."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+import udabench
+from udabench import Batch, Model, Stage, Terms, Update, blocks
+from udabench_methods.common import Deep, recipe
+
+PAPERS_GAME = {"weight": 1.0, "hidden": 1024, "damping": 0.0}
+_LENGTH = 5.0  # of a row, as a discriminator sees it
+_STRIDE = 30  # a damped discriminator's learning rate, over the head's
+
+
+@dataclass(frozen=True)
+class Dann(Deep):
+    """Train a domain discriminator, and the encoder against it through a reversed gradient.
+
+        L = CE + BCE(D(z), domain),   with the gradient into z times -weight · ramp
+
+    D has two layers of `hidden` units. In the paper a slow backbone plays against a fast D. A head and a D
+    that share one momentum optimiser chase each other in circles, so here D takes long plain steps under the
+    strong weight decay `damping`, which keeps it near its best reply. `damping=0` shares the optimiser.
+    """
+
+    name = "dann"
+    family = "adversarial"
+    paper = "Ganin et al., JMLR 2016: Domain-Adversarial Training of Neural Networks"
+    presets = recipe(20_000, 32, lr=1e-2, decay=20.0, weight_decay=1e-3, **PAPERS_GAME)
+    positive: ClassVar[tuple[str, ...]] = ("hidden",)
+    rivals: ClassVar[tuple[str, ...]] = ("discriminator",)
+
+    weight: float = 0.3
+    hidden: int = 256
+    damping: float = 0.03
+
+    def build(self, model: Model, task: udabench.Task) -> None:
+        model.discriminator = blocks.Discriminator(model.width, self.hidden)
+
+    def stages(self) -> list[Stage]:
+        shared = self.optimizer()
+        damped = udabench.SGD(_STRIDE * self.lr, 0.0, self.damping, self.schedule) if self.damping else shared
+        trains = {"encoder": shared, "classifier": shared} | dict.fromkeys(self.rivals, damped)
+        return [Stage(self.steps, [Update(self.objective, trains)])]
+
+    def loss(self, source: Batch, target: Batch, progress: Tensor) -> Terms:
+        return {"domain": self.domain_loss(source, target, progress)}
+
+    def domain_loss(
+        self, source: Batch, target: Batch, progress: Tensor, weights: Tensor | float = 1.0
+    ) -> Tensor:
+        return blocks.domain_loss(self.odds(source, target, progress), len(source.labels), weights)
+
+    def odds(self, source: Batch, target: Batch, progress: Tensor) -> Tensor:
+        return source.model.discriminator(self.reversed(source, target, progress))
+
+    def reversed(self, source: Batch, target: Batch, progress: Tensor) -> Tensor:
+        return blocks.reverse_gradient(standardised(source, target), self.weight * blocks.ramp(progress))
+
+
+@dataclass(frozen=True)
+class Cdan(Dann):
+    """DANN on the product of embedding and prediction, with certain rows weighing more (CDAN+E).
+
+        D sees (z R1) * (p R2) / sqrt(sketch),   and a row weighs 1 + exp(-H(p))
+
+    R1 and R2 are fixed and Gaussian: the paper's sketch of the outer product, here used at any size.
+    `reweight=false` gives plain CDAN.
+    """
+
+    name = "cdan"
+    paper = "Long, Cao, Wang and Jordan, NeurIPS 2018: Conditional Adversarial Domain Adaptation"
+    presets = {"paper": {**Dann.presets["paper"], "sketch": 1024}}
+    positive = ("hidden", "sketch")
+
+    sketch: int = 512
+    reweight: bool = True
+
+    def build(self, model: Model, task: udabench.Task) -> None:
+        model.discriminator = blocks.Discriminator(self.sketch, self.hidden)
+        model.row_sketch = blocks.Layers(nn.Linear(model.width, self.sketch, bias=False)).requires_grad_(
+            False
+        )
+        nn.init.normal_(model.row_sketch.get_parameter("0.weight"), std=self.sketch**-0.5)
+        model.register_buffer("class_sketch", torch.randn(model.num_classes, self.sketch))
+
+    def loss(self, source: Batch, target: Batch, progress: Tensor) -> Terms:
+        weights = blocks.certainty(pooled_probs(source, target)) if self.reweight else 1.0
+        return {"domain": self.domain_loss(source, target, progress, weights)}
+
+    def odds(self, source: Batch, target: Batch, progress: Tensor) -> Tensor:
+        model, rows = source.model, self.reversed(source, target, progress)
+        return model.discriminator(
+            model.row_sketch(rows) * (pooled_probs(source, target) @ model.class_sketch)
+        )
+
+
+@dataclass(frozen=True)
+class Atm(Cdan):
+    """CDAN+E, while drawing the domains together and each class tight.
+
+        L = CDAN + density_weight · [mean d²(z_s, z_t) + mean d² within source and within target classes]
+
+    Distances are between embeddings of unit length, and one weight serves all tasks, where the authors'
+    code takes a softmax of the embedding and a weight for each task.
+    """
+
+    name = "atm"
+    paper = "Li et al., TPAMI 2021: Maximum Density Divergence for Domain Adaptation"
+    presets = recipe(9000, 36, lr=1e-2, decay=9.0, sketch=1024, **PAPERS_GAME)
+
+    density_weight: float = 0.05
+
+    def loss(self, source: Batch, target: Batch, progress: Tensor) -> Terms:
+        z_s, z_t = normalize(source.embedding), normalize(target.embedding)
+        density = blocks.density_divergence(z_s, z_t, source.labels, target.probs.argmax(1))
+        return super().loss(source, target, progress) | {"density": self.density_weight * density}
+
+
+@dataclass(frozen=True)
+class Mada(Dann):
+    """DANN with one discriminator a class.
+
+        L = CE + sum over classes of BCE(D_c(p_c · z), domain)
+
+    p carries no gradient. Each D_c has one layer of `hidden` units, so that hundreds of classes fit.
+    """
+
+    name = "mada"
+    paper = "Pei, Cao, Long and Wang, AAAI 2018: Multi-Adversarial Domain Adaptation"
+    presets = recipe(10_000, 32, lr=1e-2, decay=3.0, weight=0.3, damping=0.0)
+
+    hidden: int = 32
+
+    def build(self, model: Model, task: udabench.Task) -> None:
+        model.discriminator = blocks.ClassDiscriminators(model.width, self.hidden, model.num_classes)
+
+    def loss(self, source: Batch, target: Batch, progress: Tensor) -> Terms:
+        return {"domain": self.domain_loss(source, target, progress, source.model.num_classes)}
+
+    def odds(self, source: Batch, target: Batch, progress: Tensor) -> Tensor:
+        return source.model.discriminator(
+            self.reversed(source, target, progress), pooled_probs(source, target)
+        )
+
+
+def standardised(source: Batch, target: Batch) -> Tensor:
+    """Both batches' embeddings, centred together and scaled to one length.
+
+    This stands in for the papers' batch norm. Without it, the encoder wins by growing without bound.
+    """
+    rows = torch.cat([source.embedding, target.embedding])
+    return _LENGTH * normalize(rows - rows.mean(0), eps=1e-3)
+
+
+def pooled_probs(source: Batch, target: Batch) -> Tensor:
+    """The source's probabilities and then the target's, without a gradient."""
+    return torch.cat([source.probs, target.probs]).detach()

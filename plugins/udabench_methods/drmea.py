@@ -1,0 +1,48 @@
+"""DRMEA, the conference version of DMP."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+from torch.nn.functional import cosine_similarity, normalize
+
+import udabench
+from udabench import Batch, Model, Terms, blocks
+from udabench_methods.common import Deep
+
+
+@dataclass(frozen=True)
+class Drmea(Deep):
+    """Align the batches' subspaces, spread the source's classes apart and draw target rows to them.
+
+        L = CE + weight · |P_s - P_t|² / rows
+               + inter_weight · mean over pairs of classes of ((1 + cos(mu_c, mu_c')) / 2)²
+               - intra_weight · mean over the target of (p_top · cos(z, mu_top))²
+
+    P projects onto a batch's span, and the last term starts after a fifth of training. The paper has these
+    on two layers, with last epoch's class means; here they act on the embedding, with running means, and
+    are averaged so that the weights hold for any batch size.
+    """
+
+    name = "drmea"
+    family = "discrepancy"
+    paper = "Luo, Ren, Ge, Huang and Yu, AAAI 2020: Discriminative Manifold Embedding and Alignment"
+
+    weight: float = 1.0
+    inter_weight: float = 4.0
+    intra_weight: float = 0.3
+
+    def build(self, model: Model, task: udabench.Task) -> None:
+        model.anchors = blocks.RunningMeans(model.num_classes, model.width)
+
+    def loss(self, source: Batch, target: Batch, progress: Tensor) -> Terms:
+        model, z_s, z_t = source.model, source.embedding, target.embedding
+        means, present = blocks.class_means(z_s, blocks.one_hot(source.labels, model.num_classes))
+        directions = normalize(means - z_s.mean(0), eps=1e-6)
+        likeness = ((1 + directions @ directions.T) / 2).square()
+        confidence, guesses = target.probs.max(1)
+        closeness = confidence * cosine_similarity(z_t, model.anchors(z_s.detach(), source.labels)[guesses])
+        return {
+            "subspaces": self.weight * blocks.subspace_distance(z_s, z_t),
+            "inter": self.inter_weight * blocks.masked_mean(likeness, (present[:, None] & present).triu(1)),
+            "intra": -self.intra_weight * (progress >= 0.2) * closeness.square().mean(),
+        }

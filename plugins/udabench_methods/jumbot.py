@@ -1,0 +1,56 @@
+"""JUMBOT."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from udabench import blocks
+from udabench_methods.common import check_ranges
+from udabench_methods.deepjdot import DeepJdot
+
+
+@dataclass(frozen=True)
+class Jumbot(DeepJdot):
+    """DeepJDOT with an unbalanced plan, which may leave a batch's ill-matched rows alone.
+
+        plan = argmin <P, C> - epsilon · H(P) + tau · KL(marginals of P | uniform)
+        L = CE + weight · sum of plan_ij · C_ij
+
+    The plan takes a fixed number of Sinkhorn steps. The presets are the authors' recipes for Office-Home,
+    closed and partial, without their learning-rate decay.
+    """
+
+    name = "jumbot"
+    paper = "Fatras, Séjourné, Courty and Flamary, ICML 2021: Unbalanced Minibatch Optimal Transport"
+    presets = {
+        "paper": {
+            "batch_size": 65,
+            "steps": 10_000,
+            "alpha": 0.01,
+            "label_weight": 0.5,
+            "epsilon": 0.01,
+            "tau": 0.5,
+        },
+        "paper-partial": {
+            "batch_size": 65,
+            "steps": 5000,
+            "alpha": 0.003,
+            "label_weight": 0.75,
+            "epsilon": 0.01,
+            "tau": 0.06,
+            "weight": 10.0,
+        },
+    }
+
+    alpha: float = 0.01
+    label_weight: float = 0.5
+    weight: float = 1.0
+    epsilon: float = 0.01
+    tau: float = 0.5
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_ranges(self, positive=("epsilon", "tau"))
+
+    def plan(self, cost: Tensor) -> Tensor:
+        return self.weight * blocks.sinkhorn_plan(cost, self.epsilon, self.tau)

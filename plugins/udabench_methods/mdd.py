@@ -1,0 +1,38 @@
+"""MDD, the margin disparity discrepancy."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+import udabench
+from udabench import Batch, Model, Terms, blocks
+from udabench_methods.common import recipe
+from udabench_methods.dann import Dann
+
+
+@dataclass(frozen=True)
+class Mdd(Dann):
+    """A rival classifier learns to agree on the source and not on the target; the encoder opposes it.
+
+        L = CE - margin · mean_s log p'_c - mean_t log(1 - p'_c)
+
+    p' is the rival's softmax and c the main classifier's choice. The gradient into z is times -weight · ramp.
+    The rival has one hidden layer, while the main classifier is the shared linear one.
+    """
+
+    name = "mdd"
+    paper = "Zhang, Liu, Long and Jordan, ICML 2019: Bridging Theory and Algorithm for Domain Adaptation"
+    presets = recipe(20_000, 32, lr=4e-3, decay=4.0, weight=0.1, hidden=1024, damping=0.0)
+
+    weight: float = 0.1
+    margin: float = 4.0
+
+    def build(self, model: Model, task: udabench.Task) -> None:
+        model.discriminator = blocks.Perceptron(model.width, self.hidden, model.num_classes)
+
+    def loss(self, source: Batch, target: Batch, progress: Tensor) -> Terms:
+        on_source, on_target = self.odds(source, target, progress).chunk(2)
+        agreed = on_target.softmax(1).gather(1, target.logits.argmax(1, keepdim=True))
+        disparity = self.margin * cross_entropy(on_source, source.logits.argmax(1))
+        return {"disparity": disparity - (1 - agreed + 1e-6).log().mean()}

@@ -1,0 +1,196 @@
+"""Methods for a target that has only some of the source's classes. None is told which."""
+
+import math
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+from torch.nn.functional import (
+    cross_entropy,
+    softplus,
+)
+
+import udabench
+from udabench import Batch, Model, Stage, Terms, blocks
+from udabench_methods.common import recipe
+from udabench_methods.dann import PAPERS_GAME, Dann, Mada
+
+
+@dataclass(frozen=True)
+class Pada(Dann):
+    """DANN, with each source class weighted by how much of the target is predicted to be in it.
+
+        gamma = mean over the target of softmax(logits / temperature), over its maximum
+
+    weighs a source row's cross-entropy and domain loss; a target row takes the batch's mean weight.
+    Training has `rounds` parts: gamma is 1 in the first, and is renewed before each of the others.
+    """
+
+    name = "pada"
+    family = "partial"
+    paper = "Cao, Ma, Long and Wang, ECCV 2018: Partial Adversarial Domain Adaptation"
+    presets = recipe(20_000, 36, lr=2e-3, decay=20.0, weight_decay=1e-3, rounds=40, **PAPERS_GAME)
+    positive = ("hidden", "rounds", "temperature")
+
+    rounds: int = 5
+    temperature: float = 0.1
+
+    def stages(self) -> list[Stage]:
+        every = math.ceil(self.steps / self.rounds)
+        return [replace(stage, refresh=self.reweigh, refresh_every=every) for stage in super().stages()]
+
+    def reweigh(self, source: Batch, target: Batch) -> None:
+        if "weight" in source.notes:
+            source.notes["weight"] = _shares((target.logits / self.temperature).softmax(1))[source.labels]
+        else:
+            source.notes["weight"] = torch.ones_like(source.features[:, 0])
+
+    def loss(self, source: Batch, target: Batch, progress: Tensor) -> Terms:
+        weights = source.notes["weight"]
+        errors = cross_entropy(source.logits, source.labels, reduction="none")
+        pooled = torch.cat([weights, weights.mean().expand_as(weights)])
+        return {
+            "cross_entropy": blocks.masked_mean(errors, weights),
+            "domain": self.domain_loss(source, target, progress, pooled),
+        }
+
+    def diagnose(self, source: Batch, target: Batch) -> dict[str, Tensor]:
+        return _by_class(source, source.notes["weight"])
+
+
+@dataclass(frozen=True)
+class San(Mada):
+    """MADA, with each class's discriminator weighted by the class's share of the target's predictions.
+
+        L = CE + sum over classes of share_c · BCE(D_c(p_c · z), domain) + entropy_weight · mean_t H(p)
+
+    Shares are the target batch's mean probabilities over their maximum, without a gradient.
+    """
+
+    name = "san"
+    family = "partial"
+    paper = (
+        "Cao, Long, Wang and Jordan, CVPR 2018: Partial Transfer Learning with Selective Adversarial Networks"
+    )
+    presets = recipe(20_000, 36, lr=3e-3, decay=20.0, weight=1.0, damping=0.0, entropy_weight=0.2)
+
+    entropy_weight: float = 0.2
+
+    def loss(self, source: Batch, target: Batch, progress: Tensor) -> Terms:
+        weights = source.model.num_classes * _shares(target.probs.detach())[:, None]
+        return {
+            "domain": self.domain_loss(source, target, progress, weights),
+            "entropy": self.entropy_weight * blocks.entropy(target.probs).mean(),
+        }
+
+    def diagnose(self, source: Batch, target: Batch) -> dict[str, Tensor]:
+        return {"class_weight": _shares(target.probs)}
+
+
+@dataclass(frozen=True)
+class Iwan(Dann):
+    """DANN, with source rows weighted by how much a second discriminator takes them for the target's.
+
+        w = 1 - D'(z_s), scaled to a mean of 1
+        L = CE + 4.5 · BCE(D'(z), domain) + 3 · DANN with w + entropy_weight · mean_t H(p)
+
+    D' sends no gradient to the encoder. One encoder serves both domains, where the paper has two.
+    """
+
+    name = "iwan"
+    family = "partial"
+    paper = "Zhang, Ding, Li and Ogunbona, CVPR 2018: Importance Weighted Adversarial Nets"
+    presets = recipe(10_000, 36, lr=1e-3, decay=10.0, weight_decay=1e-3, entropy_weight=0.1, **PAPERS_GAME)
+
+    rivals = ("discriminator", "judge")
+
+    entropy_weight: float = 0.1
+
+    def build(self, model: Model, task: udabench.Task) -> None:
+        super().build(model, task)
+        model.judge = blocks.Discriminator(model.width, self.hidden)
+
+    def loss(self, source: Batch, target: Batch, progress: Tensor) -> Terms:
+        n, odds = (
+            len(source.labels),
+            source.model.judge(torch.cat([source.embedding, target.embedding]).detach()),
+        )
+        return {
+            "judge": 4.5 * blocks.domain_loss(odds, n),
+            "domain": 3 * self.domain_loss(source, target, progress, _and_target(_importance(odds[:n]))),
+            "entropy": self.entropy_weight * blocks.entropy(target.probs).mean(),
+        }
+
+    def diagnose(self, source: Batch, target: Batch) -> dict[str, Tensor]:
+        return _by_class(source, _importance(source.model.judge(source.embedding)))
+
+
+@dataclass(frozen=True)
+class Etn(Dann):
+    """Weigh source rows by a judge of domains that also knows the classes.
+
+        r_c = exp(a_c) / (classes + sum exp(a)),   s = sum r,   w = 1 - s on the source, scaled to a mean of 1
+        L = mean w · CE + 2 · DANN with w + entropy_weight · mean_t H(p)
+               + judge_weight · BCE(s, domain) + mean_s BCE(r, y)
+
+    The judge's logits a send no gradient to the encoder. Source batches are class-balanced.
+    """
+
+    name = "etn"
+    family = "partial"
+    paper = "Cao et al., CVPR 2019: Learning to Transfer Examples for Partial Domain Adaptation"
+    presets = recipe(20_000, 36, lr=1e-3, decay=20.0, entropy_weight=0.2, judge_weight=20.0, **PAPERS_GAME)
+
+    rivals = ("discriminator", "judge")
+
+    entropy_weight: float = 0.2
+    judge_weight: float = 2.0
+
+    def build(self, model: Model, task: udabench.Task) -> None:
+        super().build(model, task)
+        model.judge = blocks.Perceptron(model.width, self.hidden, self.hidden, model.num_classes)
+
+    def stages(self) -> list[Stage]:
+        return [replace(stage, balanced=True) for stage in super().stages()]
+
+    def loss(self, source: Batch, target: Batch, progress: Tensor) -> Terms:
+        n, (odds, leaky) = (
+            len(source.labels),
+            _judge(source.model, torch.cat([source.embedding, target.embedding])),
+        )
+        weights, members = _importance(odds[:n]), blocks.one_hot(source.labels, leaky.shape[1])
+        likelihoods = torch.where(members, leaky[:n], 1 - leaky[:n]).clamp(min=1e-6)
+        return {
+            "cross_entropy": (weights * cross_entropy(source.logits, source.labels, reduction="none")).mean(),
+            "domain": 2 * self.domain_loss(source, target, progress, _and_target(weights)),
+            "entropy": self.entropy_weight * blocks.entropy(target.probs).mean(),
+            "judge": self.judge_weight * blocks.domain_loss(odds, n) - likelihoods.log().sum(1).mean(),
+        }
+
+    def diagnose(self, source: Batch, target: Batch) -> dict[str, Tensor]:
+        return _by_class(source, _importance(_judge(source.model, source.embedding)[0]))
+
+
+def _judge(model: Model, rows: Tensor) -> tuple[Tensor, Tensor]:
+    """ETN's s as log-odds, and its leaky softmax r."""
+    logits = model.judge(rows.detach())
+    odds = logits.logsumexp(1) - math.log(model.num_classes)
+    return odds, odds.sigmoid()[:, None] * logits.softmax(1)
+
+
+def _importance(odds: Tensor) -> Tensor:
+    """1 - sigmoid(odds), scaled to a mean of 1, without a gradient."""
+    return len(odds) * (-softplus(odds.detach())).softmax(0)
+
+
+def _and_target(weights: Tensor) -> Tensor:
+    return torch.cat([weights, torch.ones_like(weights)])
+
+
+def _shares(probs: Tensor) -> Tensor:
+    return probs.mean(0) / probs.mean(0).max()
+
+
+def _by_class(source: Batch, weights: Tensor) -> dict[str, Tensor]:
+    members = blocks.one_hot(source.labels, source.model.num_classes)
+    return {"class_weight": blocks.class_means(weights[:, None], members)[0][:, 0]}

@@ -1,0 +1,46 @@
+"""SCDA."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from udabench import Batch, Terms, blocks
+from udabench_methods.common import Deep, recipe
+
+
+@dataclass(frozen=True)
+class Scda(Deep):
+    """The classifier widens, and the encoder narrows, the gaps between softened predictions of one class.
+
+        L = CE - weight · progress · T² · [mean JS(q, q') in source pairs + in source-target pairs]
+               - information_weight · [H(mean p_t) - mean H(p_t)]
+
+    q = softmax(F(z) / T), with the gradient into z reversed. A pair shares a label; a target row has one
+    if its confidence reaches `threshold`. The loss is the paper's, on the head's embedding.
+    """
+
+    name = "scda"
+    family = "adversarial"
+    paper = "Li et al., ICCV 2021: Semantic Concentration for Domain Adaptation"
+    presets = recipe(20_000, 32, lr=1e-2, decay=20.0, weight_decay=1e-3, weight=1.0, information_weight=0.1)
+    positive = ("temperature",)
+
+    weight: float = 1.0
+    information_weight: float = 0.1
+    temperature: float = 10.0
+    threshold: float = 0.8
+
+    def loss(self, source: Batch, target: Batch, progress: Tensor) -> Terms:
+        n, rows = len(source.labels), blocks.reverse_gradient(torch.cat([source.embedding, target.embedding]))
+        soft = (source.model.classifier(rows) / self.temperature).softmax(1)
+        own = blocks.entropy(soft)
+        gaps = blocks.entropy((soft[:n, None] + soft) / 2) - (own[:n, None] + own) / 2
+        confidence, guesses = target.probs.max(1)
+        within = (source.labels[:, None] == source.labels).triu(1)
+        across = (source.labels[:, None] == guesses) & (confidence >= self.threshold)
+        divergence = blocks.masked_mean(gaps[:, :n], within) + blocks.masked_mean(gaps[:, n:], across)
+        return {
+            "divergence": -self.weight * progress * self.temperature**2 * divergence,
+            "information": -self.information_weight * blocks.information(target.probs),
+        }

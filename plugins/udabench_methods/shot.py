@@ -1,0 +1,73 @@
+"""SHOT."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import (
+    cross_entropy,
+    normalize,
+)
+
+from udabench import Batch, Stage, Terms, Update, blocks
+from udabench_methods.common import Deep
+
+
+@dataclass(frozen=True)
+class Shot(Deep):
+    """Train on the source, then fit the encoder to the frozen classifier with the target alone.
+
+        L = mean H(p) - H(mean p) + weight · CE(pseudo-labels)
+
+    Pseudo-labels are those of the nearest target centroid, renewed `rounds` times. The source phase is the
+    shared one, without the paper's label smoothing, batch norm and weight norm; adaptation takes
+    `adapt_share` times its steps. `partial=true` drops H(mean p), and centroids of ten rows or fewer.
+    """
+
+    name = "shot"
+    family = "self-training"
+    paper = "Liang, Hu and Feng, ICML 2020: Do We Really Need to Access the Source Data?"
+    presets = {
+        "paper": {
+            "epochs": 100,
+            "batch_size": 64,
+            "weight_decay": 1e-3,
+            "decay": 10.0,
+            "adapt_share": 0.15,
+            "rounds": 15,
+        }
+    }
+    presets["paper-partial"] = presets["paper"] | {"partial": True}
+    positive = ("adapt_share", "rounds")
+
+    weight: float = 0.3
+    adapt_share: float = 0.5
+    rounds: int = 5
+    partial: bool = False
+
+    def stages(self) -> list[Stage]:
+        steps, update = (
+            math.ceil(self.adapt_share * self.steps),
+            Update(self.loss, {"encoder": self.optimizer()}),
+        )
+        adapt = Stage(steps, [update], refresh=self.relabel, refresh_every=math.ceil(steps / self.rounds))
+        return [self.source_stage(), adapt]
+
+    def relabel(self, source: Batch, target: Batch) -> None:
+        rows = normalize(nn.functional.pad(target.embedding, (0, 1), value=1.0))
+        members, guess = target.probs, target.probs.argmax(1)
+        for _ in range(2):
+            sizes = guess.bincount(minlength=target.model.num_classes)
+            kept = (sizes > 10 * self.partial) | (sizes == sizes.max())
+            cosines = rows @ normalize(blocks.class_means(rows, members)[0]).T
+            guess = cosines.masked_fill(~kept, -torch.inf).argmax(1)
+            members = blocks.one_hot(guess, len(sizes))
+        target.notes["guess"] = guess
+
+    def loss(self, source: Batch, target: Batch, progress: Tensor) -> Terms:
+        probs = target.probs
+        return {
+            "information": blocks.entropy(probs).mean() if self.partial else -blocks.information(probs),
+            "pseudo_labels": self.weight * cross_entropy(target.logits, target.notes["guess"]),
+        }

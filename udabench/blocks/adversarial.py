@@ -1,0 +1,49 @@
+"""Domain discriminators and their losses. A discriminator gives the log-odds that a row is the source's."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import leaky_relu, softplus
+
+from udabench.blocks.layers import Layers, Perceptron, linear
+
+
+def reverse_gradient(rows: Tensor, strength: Tensor | float = 1.0) -> Tensor:
+    """The rows unchanged, but their gradient times -strength."""
+    return rows.detach() - strength * (rows - rows.detach())
+
+
+def domain_loss(odds: Tensor, n: int, weights: Tensor | float = 1.0) -> Tensor:
+    """The mean binary cross-entropy of verdicts on n source rows and then the target's.
+
+    `odds` is (rows,), or (discriminators, rows); `weights` multiply the errors.
+    """
+    return (weights * softplus(torch.cat([-odds[..., :n], odds[..., n:]], dim=-1))).mean()
+
+
+class Discriminator(Perceptron):
+    """Two hidden layers, from (rows, inputs) to (rows,)."""
+
+    def __init__(self, inputs: int, hidden: int) -> None:
+        super().__init__(inputs, hidden, hidden, 1)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return super().forward(inputs)[..., 0]
+
+
+class ClassDiscriminators(nn.Module):
+    """One discriminator a class, with one hidden layer. Number c sees each row times its probability of c.
+
+    That factor commutes with the first layer, so all share one product and no row is copied.
+    """
+
+    def __init__(self, inputs: int, hidden: int, num_classes: int) -> None:
+        super().__init__()
+        self.first = Layers(nn.Linear(inputs, num_classes * hidden, bias=False))
+        self.first_bias = nn.Parameter(torch.zeros(num_classes, hidden))
+        self.last = nn.Parameter(torch.cat([linear(hidden, 1).weight.detach() for _ in range(num_classes)]))
+        self.last_bias = nn.Parameter(torch.zeros(num_classes))
+
+    def forward(self, rows: Tensor, probs: Tensor) -> Tensor:
+        """(classes, rows)."""
+        hidden = self.first(rows).unflatten(1, self.last.shape) * probs[..., None] + self.first_bias
+        return ((leaky_relu(hidden, 0.2) * self.last).sum(2) + self.last_bias).T
