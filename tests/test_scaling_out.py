@@ -2,15 +2,19 @@
 
 import shutil
 import signal
-from dataclasses import dataclass
+import warnings
+from dataclasses import dataclass, replace
 
 import pytest
 import torch
 
 import udabench
 from support import cli, import_shifted, make_task, predicting, runs, write_method, write_plugin
+from udabench.blocks.spectral import polar_by_products
+from udabench.plugins.registry import Registry
 from udabench.training.loop import Loop
 from udabench_methods.baselines import SourceOnly
+from udabench_methods.bjda import Bjda
 from udabench_methods.ruda import Ruda
 
 QUICK = [
@@ -148,3 +152,39 @@ def test_results_from_two_machines_merge_by_copying(home, monkeypatch):
         runs("1nn", "--suite", "toy", "--task", task)
     shutil.copytree(home / "results", home.with_name("other") / "results", dirs_exist_ok=True)
     assert "0 of 10 runs to do" in cli("run", "1nn", "--suite", "toy").stderr
+
+
+def test_the_gpus_arithmetic_also_stacks(monkeypatch):
+    """Mixed precision and the nuclear norm by products, here on a CPU."""
+    tasks, method = [make_task(seed) for seed in range(2)], Bjda(steps=4, batch_size=16)
+    exact = replace(method, precision="float32").fit(tasks[1])
+    monkeypatch.setattr("udabench.training.loss_method.has_bfloat16", lambda device: True)
+    monkeypatch.setattr("udabench.blocks.spectral._polar_by_svd", polar_by_products)
+    torch.testing.assert_close(method.fit_together(tasks)[1].curves, exact.curves, atol=0.02, rtol=0.02)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", ["bjda", "wudm", "deepjdot", "dann"])
+def test_on_a_gpu_stacked_runs_agree_with_single_ones(name):
+    tasks = [make_task(seed, torch.float64, device="cuda") for seed in range(2)]
+    method = Registry().methods[name](steps=10, batch_size=8)
+    for task, stacked in zip(tasks, method.fit_together(tasks), strict=True):
+        single = method.fit(task)(task.target_features)
+        torch.testing.assert_close(stacked(task.target_features), single, atol=1e-4, rtol=0)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", ["bjda", "wudm"])
+def test_on_a_gpu_steps_do_not_wait_for_the_host(name):
+    def waits(steps):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            torch.cuda.set_sync_debug_mode("warn")
+            try:
+                Registry().methods[name](steps=steps).fit_together(tasks)
+            finally:
+                torch.cuda.set_sync_debug_mode("default")
+        return sum("synchroniz" in str(warning.message) for warning in caught)
+
+    tasks = [make_task(seed, device="cuda") for seed in range(2)]
+    assert waits(30) <= waits(10)

@@ -15,6 +15,7 @@ from udabench.datasets.images import Images
 from udabench.devices import single_threaded
 from udabench.errors import UdabenchError
 from udabench.features.backbone import Extractor
+from udabench.features.tuning import tuned_for_cpu
 
 
 @dataclass(frozen=True)
@@ -35,10 +36,14 @@ class Encoder:
             "transform": re.sub(r" at 0x\w+", "", " ".join(repr(extractor.transform).split())),
             "precision": "float16" if self._mixed else "float32",
         }
-        self._network = extractor.network.eval().to(device)
+        network = extractor.network.eval()
+        self._network = tuned_for_cpu(network) if device.type == "cpu" else network.to(device)
+        for tensor in self._network.parameters():
+            if tensor.dim() == 4:
+                tensor.data = tensor.data.contiguous(memory_format=torch.channels_last)
         self._transform = extractor.transform
         self._device = device
-        self._batch_size = 4 if device.type == "cpu" else 64
+        self._batch_size = 8 if device.type == "cpu" else 64
         self._turn = nullcontext() if device.type == "cpu" else Lock()
 
     def encode(self, images: Images, rows: Sequence[int]) -> Iterator[Encoded]:
