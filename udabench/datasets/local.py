@@ -51,8 +51,10 @@ def add_dataset(
         found = _examine(dataset, places[0], chosen)
         _register(name, places[0], chosen, found)
         return found
+    if absent := [place for place in places if not place.exists()]:
+        raise UsageError(f"There is no folder or archive {some(absent)}.")
     if not places or not all(place.is_file() for place in places):
-        raise UsageError(f"Give one folder, or archives. Not: {some(p for p in places if not p.is_file())}")
+        raise UsageError("Give one folder, or one or more archives.")
     with staging() as folder:
         for archive in places:
             say(f"Unpacking {archive.name}.")

@@ -5,12 +5,13 @@ import re
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from udabench.console import say
+from udabench.console import say, warn
 from udabench.datasets.names import ordered
 from udabench.devices import choose_device
 from udabench.errors import UdabenchError, UsageError
@@ -59,7 +60,9 @@ def predict(
     chosen = variants[0].method
     if save:
         check_savable(chosen)
-    from_images, _ = are_images(source), are_images(target)  # a missing target is refused before any work
+    from_images, to_images = are_images(source), are_images(target)
+    if from_images and to_images and Path(source).resolve() in Path(target).resolve().parents:
+        warn("The target lies inside the source, so its images are also taken for labelled ones.")
     backbone = backbone or (Suite.backbone if from_images else None)
     label = Label.parse(backbone, preprocess, image_size) if backbone else None
     reader = Reader(label, registry, device, skip_broken)
