@@ -1,6 +1,7 @@
 """DRMEA, the conference version of DMP."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from torch import Tensor
 from torch.nn.functional import cosine_similarity, normalize
@@ -19,25 +20,32 @@ class Drmea(Deep):
                - intra_weight · mean over the target of (p_top · cos(z, mu_top))²
 
     P projects onto a batch's span, and the last term starts after a fifth of training. The paper has these
-    on two layers, with last epoch's class means; here they act on the embedding, with running means, and
-    are averaged so that the weights hold for any batch size.
+    on two layers, with last epoch's class means; here they act on the centred embedding, with running
+    means, and are averaged so that the weights hold for any batch size.
     """
 
     name = "drmea"
     family = "discrepancy"
     paper = "Luo, Ren, Ge, Huang and Yu, AAAI 2020: Discriminative Manifold Embedding and Alignment"
+    presets = {"paper": {"solver": "adam", "lr": 3e-4, "weight_decay": 1e-2, "batch_size": 32, "epochs": 50}}
 
     weight: float = 1.0
     inter_weight: float = 4.0
     intra_weight: float = 0.3
+    solver: Literal["sgd", "adam"] = "sgd"
+
+    def optimizer(self) -> udabench.Optimizer:
+        adam = udabench.Adam(self.lr, weight_decay=self.weight_decay, schedule=self.schedule)
+        return adam if self.solver == "adam" else super().optimizer()
 
     def build(self, model: Model, task: udabench.Task) -> None:
         model.anchors = blocks.RunningMeans(model.num_classes, model.width)
 
     def loss(self, source: Batch, target: Batch, progress: Tensor) -> Terms:
-        model, z_s, z_t = source.model, source.embedding, target.embedding
+        model, centre = source.model, source.embedding.mean(0)
+        z_s, z_t = source.embedding - centre, target.embedding - centre
         means, present = blocks.class_means(z_s, blocks.one_hot(source.labels, model.num_classes))
-        directions = normalize(means - z_s.mean(0), eps=1e-6)
+        directions = normalize(means, eps=1e-6)
         likeness = ((1 + directions @ directions.T) / 2).square()
         confidence, guesses = target.probs.max(1)
         closeness = confidence * cosine_similarity(z_t, model.anchors(z_s.detach(), source.labels)[guesses])

@@ -1,5 +1,6 @@
 """JDA."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -21,7 +22,8 @@ class Jda(Shallow):
 
     K is the linear kernel of unit-length rows. M sums the MMD matrices of the whole domains and of each
     class, under the last round's 1-NN pseudo-labels. Both enter through their factors, so nothing is n by n.
-    For speed, K keeps its first `components` eigenvectors; the preset keeps them all.
+    For speed, K keeps its first `components` eigenvectors; the preset keeps them all. A has at most
+    half as many columns as that, since a subspace of full rank removes no shift.
     """
 
     name = "jda"
@@ -43,9 +45,10 @@ class Jda(Shallow):
         spread, ridge = centred.T @ centred, self.ridge * torch.eye(centred.shape[1]).to(rows)
         known = blocks.one_hot(task.source_labels, task.num_classes).to(rows.dtype)
         guessed = known.new_zeros(len(rows) - n, task.num_classes)
+        dimensions = min(self.dimensions, math.ceil(len(spread) / 2))
         for _ in range(self.rounds):
             gaps = mmd_factor(known, guessed).T @ centred
-            axes = normalize(blocks.discriminants(spread, gaps.T @ gaps + ridge, self.dimensions), dim=0)
+            axes = normalize(blocks.discriminants(spread, gaps.T @ gaps + ridge, dimensions), dim=0)
             embedded = normalize(reduced @ axes)
             classify = NearestNeighbour(embedded[:n], task.source_labels, task.num_classes)
             guessed = classify(embedded[n:])

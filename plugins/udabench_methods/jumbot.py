@@ -25,7 +25,7 @@ class Jumbot(DeepJdot):
     presets = {
         "paper": {
             "batch_size": 65,
-            "steps": 10_000,
+            "steps": 20_000,
             "alpha": 0.01,
             "label_weight": 0.5,
             "epsilon": 0.01,

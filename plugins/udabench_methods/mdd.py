@@ -25,7 +25,7 @@ class Mdd(Dann):
     paper = "Zhang, Liu, Long and Jordan, ICML 2019: Bridging Theory and Algorithm for Domain Adaptation"
     presets = recipe(20_000, 32, lr=4e-3, decay=4.0, weight=0.1, hidden=1024, damping=0.0)
 
-    weight: float = 0.1
+    weight: float = 0.03
     margin: float = 4.0
 
     def build(self, model: Model, task: udabench.Task) -> None:

@@ -13,7 +13,7 @@ from torch.nn.functional import (
 import udabench
 from udabench import Batch, Model, Stage, Terms, blocks
 from udabench_methods.common import recipe
-from udabench_methods.dann import PAPERS_GAME, Dann, Mada
+from udabench_methods.dann import PAPERS_GAME, Dann, Mada, standardised
 
 
 @dataclass(frozen=True)
@@ -62,9 +62,10 @@ class Pada(Dann):
 class San(Mada):
     """MADA, with each class's discriminator weighted by the class's share of the target's predictions.
 
-        L = CE + sum over classes of share_c · BCE(D_c(p_c · z), domain) + entropy_weight · mean_t H(p)
+        L = CE + sum over classes of share_c · BCE(D_c(p_c · z), domain) + entropy_weight · ramp · mean_t H(p)
 
-    Shares are the target batch's mean probabilities over their maximum, without a gradient.
+    Shares are the target batch's mean probabilities over their maximum, without a gradient. The ramp on
+    the entropy is not the paper's: it keeps a fresh head from settling on its first guesses.
     """
 
     name = "san"
@@ -80,7 +81,7 @@ class San(Mada):
         weights = source.model.num_classes * _shares(target.probs.detach())[:, None]
         return {
             "domain": self.domain_loss(source, target, progress, weights),
-            "entropy": self.entropy_weight * blocks.entropy(target.probs).mean(),
+            "entropy": self.entropy_weight * blocks.ramp(progress) * blocks.entropy(target.probs).mean(),
         }
 
     def diagnose(self, source: Batch, target: Batch) -> dict[str, Tensor]:
@@ -111,10 +112,7 @@ class Iwan(Dann):
         model.judge = blocks.Discriminator(model.width, self.hidden)
 
     def loss(self, source: Batch, target: Batch, progress: Tensor) -> Terms:
-        n, odds = (
-            len(source.labels),
-            source.model.judge(torch.cat([source.embedding, target.embedding]).detach()),
-        )
+        n, odds = len(source.labels), _judged(source, target)
         return {
             "judge": 4.5 * blocks.domain_loss(odds, n),
             "domain": 3 * self.domain_loss(source, target, progress, _and_target(_importance(odds[:n]))),
@@ -122,7 +120,7 @@ class Iwan(Dann):
         }
 
     def diagnose(self, source: Batch, target: Batch) -> dict[str, Tensor]:
-        return _by_class(source, _importance(source.model.judge(source.embedding)))
+        return _by_class(source, _importance(_judged(source, target)[: len(source.labels)]))
 
 
 @dataclass(frozen=True)
@@ -154,10 +152,7 @@ class Etn(Dann):
         return [replace(stage, balanced=True) for stage in super().stages()]
 
     def loss(self, source: Batch, target: Batch, progress: Tensor) -> Terms:
-        n, (odds, leaky) = (
-            len(source.labels),
-            _judge(source.model, torch.cat([source.embedding, target.embedding])),
-        )
+        n, (odds, leaky) = len(source.labels), _leaky_softmax(_judged(source, target))
         weights, members = _importance(odds[:n]), blocks.one_hot(source.labels, leaky.shape[1])
         likelihoods = torch.where(members, leaky[:n], 1 - leaky[:n]).clamp(min=1e-6)
         return {
@@ -168,13 +163,17 @@ class Etn(Dann):
         }
 
     def diagnose(self, source: Batch, target: Batch) -> dict[str, Tensor]:
-        return _by_class(source, _importance(_judge(source.model, source.embedding)[0]))
+        odds, _ = _leaky_softmax(_judged(source, target)[: len(source.labels)])
+        return _by_class(source, _importance(odds))
 
 
-def _judge(model: Model, rows: Tensor) -> tuple[Tensor, Tensor]:
-    """ETN's s as log-odds, and its leaky softmax r."""
-    logits = model.judge(rows.detach())
-    odds = logits.logsumexp(1) - math.log(model.num_classes)
+def _judged(source: Batch, target: Batch) -> Tensor:
+    return source.model.judge(standardised(source, target).detach())
+
+
+def _leaky_softmax(logits: Tensor) -> tuple[Tensor, Tensor]:
+    """ETN's s as log-odds, and its r."""
+    odds = logits.logsumexp(1) - math.log(logits.shape[1])
     return odds, odds.sigmoid()[:, None] * logits.softmax(1)
 
 

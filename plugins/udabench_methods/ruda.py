@@ -27,12 +27,19 @@ class Ruda(Adda):
     paper = "Wang, Wang and Henao, 2019: Discriminative Clustering for Robust Unsupervised Domain Adaptation"
     presets = {
         "paper": {
-            **{"adapt_share": 0.9, "encoder_lr": 2e-4, "discriminator_lr": 2e-4},
-            **{"cluster_lr": 1e-3, "centre_lr": 2e-3, "source_share": 0.0},
+            "adapt_share": 0.9,
+            "encoder_lr": 2e-4,
+            "discriminator_lr": 2e-4,
+            "cluster_lr": 1e-3,
+            "centre_lr": 2e-3,
+            "source_share": 0.0,
         },
         "paper-partial": {
-            **{"batch_size": 64, "cluster_steps": 6},
-            **{"cluster_lr": 1e-4, "centre_lr": 2e-4, "source_share": 0.5},
+            "batch_size": 64,
+            "cluster_steps": 6,
+            "cluster_lr": 1e-4,
+            "centre_lr": 2e-4,
+            "source_share": 0.5,
         },
     }
     adapted = ("encoder", "classifier")

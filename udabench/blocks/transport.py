@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 _SCALINGS_A_ROUND = 10
+_MAX_SCALING = 1e6  # within a round; the next one takes up the rest
 _LOG_FLOOR = -50.0  # keeps clear of subnormal numbers, which are slow
 
 
@@ -54,10 +55,10 @@ def sinkhorn_plan(
         a, b = _exp(log_u * (-epsilon / tau)) / n, _exp(log_v * (-epsilon / tau)) / m
         v = torch.ones_like(b)
         for _ in range(_SCALINGS_A_ROUND):
-            u = (a / (plan @ v)) ** power
-            before, v = v, (b / (u @ plan)) ** power
+            u = (a / (plan @ v)).pow(power).clamp(1 / _MAX_SCALING, _MAX_SCALING)
+            v = (b / (u @ plan)).pow(power).clamp(1 / _MAX_SCALING, _MAX_SCALING)
         log_v = log_v + v.log()
-        if tolerance and (v / before - 1).abs().max() < tolerance:
+        if tolerance and ((a / (plan @ v)).pow(power) / u - 1).abs().max() < tolerance:
             break
     return u[:, None] * plan * v
 

@@ -14,23 +14,19 @@ if TYPE_CHECKING:
 
 def _methods(registry: "Registry") -> None:
     from udabench import LossMethod
-    from udabench.methods.settings import defaults_of
+    from udabench.methods.overview import assignments, overview
+    from udabench.methods.settings import defaults_of, groups
 
-    def describe(settings: dict) -> str:
-        return " ".join(f"{key}={value}" for key, value in settings.items())
-
-    shared, rows = defaults_of(LossMethod), []
-    for name, cls in registry.methods.items():
-        deep = issubclass(cls, LossMethod)
-        own = {
-            key: value
-            for key, value in defaults_of(cls).items()
-            if not deep or (key, value) not in shared.items()
-        }
-        lines = [(cls.__doc__ or "").strip().partition("\n")[0], cls.paper, describe(own)]
-        rows.append((name, cls.family + "\n(deep)" * deep, "\n".join(filter(None, lines))))
+    rows = []
+    for entry in overview(registry.methods):
+        presets = f"Presets: {', '.join(entry.presets)}" * bool(entry.presets)
+        lines = [entry.idea, entry.paper, " ".join(entry.settings), presets]
+        rows.append(
+            (entry.name, entry.family + "\n(deep)" * entry.deep, "\n".join(filter(None, lines)) + "\n")
+        )
     print_listing(["Method", "Family", "Idea, paper and settings"], rows)
-    say(f"\nDeep methods also take: {describe(shared)}")
+    say(f"Deep methods also take: {' '.join(assignments(defaults_of(LossMethod)))}")
+    say(f"`run` also takes a group: {', '.join(groups(registry.methods))}")
 
 
 def _suites(registry: "Registry") -> None:

@@ -37,7 +37,7 @@ def configure(
     settings: Mapping[str, Any],
     preset: str | None,
 ) -> list[Variant]:
-    requests = [_request(spec, known) for spec in specs]
+    requests = [_request(member, known) for spec in specs for member in _members(spec, known)]
     shared = _distribute(settings, [cls for cls, _ in requests])
     if preset:
         lacking = {cls.name for cls, _ in requests if preset not in cls.presets}
@@ -56,6 +56,15 @@ def configure(
     return variants
 
 
+def groups(known: Mapping[str, type[Method]]) -> dict[str, list[str]]:
+    """The methods of each family, baselines first; and `all`, which leaves out any ceiling."""
+    families: dict[str, list[str]] = {}
+    for name in sorted(known, key=lambda name: (known[name].family != "baseline", known[name].family, name)):
+        families.setdefault(known[name].family, []).append(name)
+    competitors = [name for family, names in families.items() if family != "ceiling" for name in names]
+    return families | {"all": competitors}
+
+
 def settings_of(method: Method) -> dict[str, Any]:
     return {field.name: getattr(method, field.name) for field in fields(method)}
 
@@ -70,11 +79,21 @@ def parse_assignments(texts: Sequence[str]) -> dict[str, str]:
     return {key.strip(): value.strip() for key, value in (text.split("=", 1) for text in texts)}
 
 
+def _members(spec: MethodSpec, known: Mapping[str, type[Method]]) -> Sequence[MethodSpec]:
+    """A group's methods, each with the group's settings. A method's name wins over a group's."""
+    if not isinstance(spec, str):
+        return [spec]
+    name, colon, text = spec.partition(":")
+    if name in known or name.lower() in known or name.lower() not in groups(known):
+        return [spec]
+    return [member + colon + text for member in groups(known)[name.lower()]]
+
+
 def _request(spec: MethodSpec, known: Mapping[str, type[Method]]) -> tuple[type[Method], dict[str, Any]]:
     if isinstance(spec, str):
         name, _, text = spec.partition(":")
         if (cls := known.get(name) or known.get(name.lower())) is None:
-            raise unknown("method", name, known)
+            raise unknown("method", name, [*known, *groups(known)])
         return cls, parse_assignments(re.split(r"[,:](?=\s*\w+=)", text) if text else [])
     cls = spec if isinstance(spec, type) else type(spec)
     if not issubclass(cls, Method) or not hasattr(cls, "name"):

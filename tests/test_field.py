@@ -1,0 +1,150 @@
+"""The baselines as a user meets them: groups, listings, settings, hard inputs and published figures.
+
+Run this file to bring the table in docs/methods.md up to date.
+"""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+
+import psutil
+import pytest
+import torch
+
+import udabench
+from support import cli, import_shifted, make_task, mean_accuracy, predicting, runs, write_method
+from udabench.methods.overview import overview
+from udabench.methods.settings import configure
+from udabench.plugins.registry import Registry
+
+PAGE = Path(__file__).parents[1] / "docs" / "methods.md"
+BUILT_IN = {name: cls for name, cls in Registry().methods.items() if cls.__module__.startswith("udabench")}
+SHALLOW = ["coral", "jda", "kgot", "ot-gl", "spl"]
+
+
+def with_current_table(page):
+    lines = ["| Method | Family | Idea | Paper | Settings | Presets |", "|:--" * 6 + "|"]
+    for entry in overview(BUILT_IN):
+        settings, presets = (" ".join(f"`{x}`" for x in items) for items in (entry.settings, entry.presets))
+        lines.append(
+            f"| `{entry.name}` | {entry.family} | {entry.idea} | {entry.paper} | {settings} | {presets} |"
+        )
+    return re.sub(
+        r"(?s)(<!-- generated[^\n]*\n).*?(<!-- end)", lambda m: m[1] + "\n".join(lines) + "\n" + m[2], page
+    )
+
+
+def test_the_docs_table_is_current():
+    page = PAGE.read_text("utf-8")
+    assert all(f"| `{name}` |" in page for name in BUILT_IN)
+    assert page == with_current_table(page), "Run `python tests/test_field.py`."
+
+
+def test_list_methods_shows_family_paper_and_settings():
+    listed = cli("list", "methods")
+    assert re.search(r"(?s)\njda +shallow .*ICCV 2013.*dimensions=100.*\nkgot ", listed.stdout)
+    assert "self-training" in listed.stderr
+
+
+def test_a_group_runs_its_family_once_each(toy):
+    done = runs("spl", "shallow", "--suite", "toy", "--task", "a:b", "--seeds", 1)
+    assert sorted(run["method"] for run in done) == SHALLOW
+
+
+def test_a_groups_settings_go_to_each_member(toy):
+    done = runs("partial:steps=2,batch_size=4", "--suite", "toy", "--task", "a:b", "--seeds", 1)
+    assert {run["method"]: run["settings"]["steps"] for run in done} == dict.fromkeys(
+        ["etn", "iwan", "pada", "san"], 2
+    )
+
+
+def test_all_is_every_registered_method_with_the_baselines_first():
+    known = Registry([write_method(predicting(0))]).methods
+    ceiling = type("Ceiling", (known["mine"],), {"name": "top", "family": "ceiling"})
+    methods = [variant.method for variant in configure(["all"], known | {"top": ceiling}, {}, {}, None)]
+    assert sorted(method.name for method in methods) == sorted(known)
+    assert methods[0].family == "baseline"
+
+
+def test_a_methods_name_wins_over_a_groups(toy):
+    plugin = write_method(predicting(0), name="shallow")
+    assert {run["method"] for run in runs("shallow", "--plugin", plugin, "--suite", "toy")} == {"shallow"}
+
+
+@pytest.mark.parametrize(
+    ("spec", "message"),
+    [
+        ("shalow", "Did you mean shallow"),
+        ("coral:ridge=0", "ridge must be positive"),
+        ("spl:components=0", "components must be positive"),
+        ("dann:weight=-1", "weight cannot be negative"),
+        ("mcc:temperature=inf", "temperature must be finite"),
+        ("jumbot:epsilon=0", "epsilon must be positive"),
+    ],
+)
+def test_bad_requests_are_refused(toy, spec, message):
+    assert message in cli("run", spec, "--suite", "toy", code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "preset"), [(n, preset) for n, cls in BUILT_IN.items() for preset in cls.presets]
+)
+def test_each_preset_fits(name, preset):
+    method, task = BUILT_IN[name](**BUILT_IN[name].presets[preset]), make_task()
+    if isinstance(method, udabench.LossMethod):
+        method = replace(method, steps=2, epochs=0, batch_size=4)
+    predictor = method.fit(task)
+    probs = method.restore(predictor.state_dict())(task.target_features)
+    torch.testing.assert_close(probs, predictor(task.target_features))
+
+
+def test_coral_on_20_rows_by_2048_columns_with_constant_ones():
+    task = make_task(per_class=5, width=2048)
+    for features in (task.source_features, task.target_features):
+        features[:, ::2] = 7
+    probs = BUILT_IN["coral"]().fit(task)(task.target_features)
+    assert probs.isfinite().all()
+    assert probs.argmax(1).tolist() == torch.arange(4).repeat_interleave(6).tolist()
+
+
+def test_60000_rows_finish_or_are_refused_with_an_estimate(monkeypatch):
+    memory = psutil.virtual_memory()._asdict() | {"available": 32 * 2**30}
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(**memory))
+    import_shifted("big", per_class=15_000, width=4)
+    done = runs(
+        "kgot",
+        "ot-gl",
+        "coral",
+        "spl:rounds=1",
+        "--suite",
+        "big",
+        "--task",
+        "a:b",
+        "--seeds",
+        1,
+        "--device",
+        "cpu",
+        code=1,
+    )
+    assert [run["status"] for run in done] == ["failed", "failed", "ok", "ok"]
+    assert all(re.search(r"60,000 rows needs about 1\d\d\.\d GiB", run["error"]) for run in done[:2])
+
+
+@pytest.mark.reproduce
+def test_spl_reaches_89_on_office31(office31):
+    assert mean_accuracy(udabench.run("spl", "office31", seeds=1, jobs=1))["spl"] >= 89
+
+
+@pytest.mark.reproduce
+@pytest.mark.parametrize(("name", "published", "within"), [("jda", 46.8, 1), ("coral", 48.8, 1.5)])
+def test_published_means_on_surf_features(real_data, name, published, within):
+    files = (real_data / "office-caltech10-surf").glob("*.mat")
+    domains = {re.match("[a-z]+", file.name.lower())[0]: file for file in files}
+    udabench.import_features("office-caltech10", "surf", domains)
+    results = udabench.run(name, "office-caltech10-surf", preset="paper", seeds=1, jobs=1)
+    assert mean_accuracy(results).item() == pytest.approx(published, abs=within)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(with_current_table(PAGE.read_text("utf-8")), "utf-8")
