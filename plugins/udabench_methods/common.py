@@ -33,11 +33,11 @@ class Shallow(udabench.Method):
 
 @dataclass(frozen=True, kw_only=True)
 class Deep(udabench.LossMethod):
-    """A loss method whose learning rate can fall as in the papers: lr · (1 + decay · progress)^-0.75."""
+    """A loss method whose learning rate can fall as in the papers: lr · (1 + lr_decay · progress)^-0.75."""
 
     positive: ClassVar[tuple[str, ...]] = ()
 
-    decay: float = 0.0
+    lr_decay: float = 0.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -47,12 +47,14 @@ class Deep(udabench.LossMethod):
         return udabench.SGD(self.lr, self.momentum, self.weight_decay, self.schedule)
 
     def schedule(self, progress: float) -> float:
-        return (1 + self.decay * progress) ** -0.75
+        return (1 + self.lr_decay * progress) ** -0.75
 
 
-def recipe(steps: int, batch_size: int, lr: float, decay: float, **others: Any) -> dict[str, dict[str, Any]]:
+def recipe(
+    steps: int, batch_size: int, lr: float, lr_decay: float, **others: Any
+) -> dict[str, dict[str, Any]]:
     """Presets with a paper's recipe."""
-    return {"paper": {"steps": steps, "batch_size": batch_size, "lr": lr, "decay": decay, **others}}
+    return {"paper": {"steps": steps, "batch_size": batch_size, "lr": lr, "lr_decay": lr_decay, **others}}
 
 
 def part(state: Mapping[str, Tensor], number: int) -> dict[str, Tensor]:

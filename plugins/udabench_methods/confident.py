@@ -21,7 +21,7 @@ class Mcc(Deep):
     name = "mcc"
     family = "self-training"
     paper = "Jin, Wang, Long and Wang, ECCV 2020: Minimum Class Confusion for Versatile Domain Adaptation"
-    presets = recipe(20_000, 36, lr=5e-3, decay=20.0, weight_decay=1e-3, weight=1.0)
+    presets = recipe(20_000, 36, lr=5e-3, lr_decay=20.0, weight_decay=1e-3, weight=1.0)
     positive = ("temperature",)
 
     weight: float = 1.0
@@ -45,7 +45,7 @@ class Bnm(Deep):
     name = "bnm"
     family = "self-training"
     paper = "Cui et al., CVPR 2020: Towards Discriminability and Diversity: Batch Nuclear-norm Maximization"
-    presets = recipe(20_000, 36, lr=1e-2, decay=20.0, weight_decay=1e-3, weight=1.0)
+    presets = recipe(20_000, 36, lr=1e-2, lr_decay=20.0, weight_decay=1e-3, weight=1.0)
 
     weight: float = 1.0
 

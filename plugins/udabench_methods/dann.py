@@ -30,9 +30,9 @@ class Dann(Deep):
     name = "dann"
     family = "adversarial"
     paper = "Ganin et al., JMLR 2016: Domain-Adversarial Training of Neural Networks"
-    presets = recipe(20_000, 32, lr=1e-2, decay=20.0, weight_decay=1e-3, **PAPERS_GAME)
+    presets = recipe(20_000, 32, lr=1e-2, lr_decay=20.0, weight_decay=1e-3, **PAPERS_GAME)
     positive: ClassVar[tuple[str, ...]] = ("hidden",)
-    rivals: ClassVar[tuple[str, ...]] = ("discriminator",)
+    rivals: ClassVar[tuple[str, ...]] = ("discriminator",)  # the parts that train beside the head
 
     weight: float = 0.3
     hidden: int = 256
@@ -82,10 +82,9 @@ class Cdan(Dann):
 
     def build(self, model: Model, task: udabench.Task) -> None:
         model.discriminator = blocks.Discriminator(self.sketch, self.hidden)
-        model.row_sketch = blocks.Layers(nn.Linear(model.width, self.sketch, bias=False)).requires_grad_(
-            False
-        )
-        nn.init.normal_(model.row_sketch.get_parameter("0.weight"), std=self.sketch**-0.5)
+        layer = nn.Linear(model.width, self.sketch, bias=False).requires_grad_(False)
+        nn.init.normal_(layer.weight, std=self.sketch**-0.5)
+        model.row_sketch = blocks.Layers(layer)
         model.register_buffer("class_sketch", torch.randn(model.num_classes, self.sketch))
 
     def loss(self, source: Batch, target: Batch, progress: Tensor) -> Terms:
@@ -94,9 +93,8 @@ class Cdan(Dann):
 
     def odds(self, source: Batch, target: Batch, progress: Tensor) -> Tensor:
         model, rows = source.model, self.reversed(source, target, progress)
-        return model.discriminator(
-            model.row_sketch(rows) * (pooled_probs(source, target) @ model.class_sketch)
-        )
+        classes = pooled_probs(source, target) @ model.class_sketch
+        return model.discriminator(model.row_sketch(rows) * classes)
 
 
 @dataclass(frozen=True)
@@ -111,7 +109,7 @@ class Atm(Cdan):
 
     name = "atm"
     paper = "Li et al., TPAMI 2021: Maximum Density Divergence for Domain Adaptation"
-    presets = recipe(9000, 36, lr=1e-2, decay=9.0, sketch=1024, **PAPERS_GAME)
+    presets = recipe(9000, 36, lr=1e-2, lr_decay=9.0, sketch=1024, **PAPERS_GAME)
 
     density_weight: float = 0.05
 
@@ -127,12 +125,13 @@ class Mada(Dann):
 
         L = CE + sum over classes of BCE(D_c(p_c · z), domain)
 
-    p carries no gradient. Each D_c has one layer of `hidden` units, so that hundreds of classes fit.
+    p carries no gradient. Each D_c has one layer of `hidden` units, so that hundreds of classes fit,
+    and trains as `dann`'s does.
     """
 
     name = "mada"
     paper = "Pei, Cao, Long and Wang, AAAI 2018: Multi-Adversarial Domain Adaptation"
-    presets = recipe(10_000, 32, lr=1e-2, decay=3.0, weight=0.3, damping=0.0)
+    presets = recipe(10_000, 32, lr=1e-2, lr_decay=3.0, weight=0.3, damping=0.0)
 
     hidden: int = 32
 
@@ -143,15 +142,14 @@ class Mada(Dann):
         return {"domain": self.domain_loss(source, target, progress, source.model.num_classes)}
 
     def odds(self, source: Batch, target: Batch, progress: Tensor) -> Tensor:
-        return source.model.discriminator(
-            self.reversed(source, target, progress), pooled_probs(source, target)
-        )
+        rows = self.reversed(source, target, progress)
+        return source.model.discriminator(rows, pooled_probs(source, target))
 
 
 def standardised(source: Batch, target: Batch) -> Tensor:
     """Both batches' embeddings, centred together and scaled to one length.
 
-    This stands in for the papers' batch norm. Without it, the encoder wins by growing without bound.
+    This stands in for the papers' batch norm. On raw embeddings, the game can diverge.
     """
     rows = torch.cat([source.embedding, target.embedding])
     return _LENGTH * normalize(rows - rows.mean(0), eps=1e-3)

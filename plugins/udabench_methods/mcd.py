@@ -19,13 +19,14 @@ class Mcd(Deep):
         C: the encoder on weight · mean |p_1 - p_2|, `encoder_steps` times
 
     The head's encoder stands in for the paper's backbone. Predictions average the classifiers' logits.
-    The distance is summed over classes and not averaged, so that one weight suits any number of them.
+    The distance is summed over classes and not averaged, so that one weight suits any number of them;
+    the preset's equals a weight of 10 on the mean over 31.
     """
 
     name = "mcd"
     family = "adversarial"
     paper = "Saito, Watanabe, Ushiku and Harada, CVPR 2018: Maximum Classifier Discrepancy"
-    presets = recipe(10_000, 32, lr=1e-3, decay=0.0, weight=0.32, encoder_steps=4, hidden=1024)
+    presets = recipe(10_000, 32, lr=1e-3, lr_decay=0.0, weight=0.32, encoder_steps=4, hidden=1024)
     positive = ("hidden", "encoder_steps")
 
     weight: float = 0.3

@@ -18,12 +18,12 @@ class Mdd(Dann):
         L = CE - margin · mean_s log p'_c - mean_t log(1 - p'_c)
 
     p' is the rival's softmax and c the main classifier's choice. The gradient into z is times -weight · ramp.
-    The rival has one hidden layer, while the main classifier is the shared linear one.
+    The rival has one hidden layer and trains as `dann`'s discriminator does; the main classifier is linear.
     """
 
     name = "mdd"
     paper = "Zhang, Liu, Long and Jordan, ICML 2019: Bridging Theory and Algorithm for Domain Adaptation"
-    presets = recipe(20_000, 32, lr=4e-3, decay=4.0, weight=0.1, hidden=1024, damping=0.0)
+    presets = recipe(20_000, 32, lr=4e-3, lr_decay=4.0, weight=0.1, hidden=1024, damping=0.0)
 
     weight: float = 0.03
     margin: float = 4.0

@@ -15,8 +15,8 @@ class Ddc(Deep):
 
         L = CE + weight · |mean z_s - mean z_t|² / s²
 
-    s² is the mean squared distance of a row from the batches' mean. The paper has no such divisor; without
-    it, a head lowers the loss by shrinking its embedding.
+    s² is the mean squared distance of a row from the batches' mean. The paper has no such divisor; it
+    lets one weight suit an embedding of any scale.
     """
 
     name = "ddc"
@@ -36,13 +36,13 @@ class DeepCoral(Deep):
 
         L = CE + weight · |C_s - C_t|² / (4 width²)
 
-    The head's embedding is smaller in scale than a backbone's, so the default weight is above the preset's.
+    The loss is the paper's, on the head's embedding. It ignores the means.
     """
 
     name = "deep-coral"
     family = "discrepancy"
     paper = "Sun and Saenko, ECCV Workshops 2016: Deep CORAL"
-    presets = recipe(10_000, 32, lr=3e-3, decay=3.0, weight=10.0)
+    presets = recipe(10_000, 32, lr=3e-3, lr_decay=3.0, weight=10.0)
 
     weight: float = 100.0
 
@@ -65,7 +65,7 @@ class Dan(Deep):
     paper = (
         "Long, Cao, Wang and Jordan, ICML 2015: Learning Transferable Features with Deep Adaptation Networks"
     )
-    presets = recipe(10_000, 32, lr=3e-3, decay=3.0, weight=1.0)
+    presets = recipe(10_000, 32, lr=3e-3, lr_decay=3.0, weight=1.0)
 
     weight: float = 1.0
 
@@ -104,7 +104,7 @@ class Dsan(Deep):
     name = "dsan"
     family = "discrepancy"
     paper = "Zhu et al., TNNLS 2021: Deep Subdomain Adaptation Network for Image Classification"
-    presets = recipe(10_000, 32, lr=1e-2, decay=3.0, weight=0.5)
+    presets = recipe(10_000, 32, lr=1e-2, lr_decay=3.0, weight=0.5)
 
     weight: float = 0.5
 

@@ -5,10 +5,7 @@ from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
-from torch.nn.functional import (
-    cross_entropy,
-    softplus,
-)
+from torch.nn.functional import cross_entropy, softplus
 
 import udabench
 from udabench import Batch, Model, Stage, Terms, blocks
@@ -24,12 +21,13 @@ class Pada(Dann):
 
     weighs a source row's cross-entropy and domain loss; a target row takes the batch's mean weight.
     Training has `rounds` parts: gamma is 1 in the first, and is renewed before each of the others.
+    The discriminator trains as `dann`'s does.
     """
 
     name = "pada"
     family = "partial"
     paper = "Cao, Ma, Long and Wang, ECCV 2018: Partial Adversarial Domain Adaptation"
-    presets = recipe(20_000, 36, lr=2e-3, decay=20.0, weight_decay=1e-3, rounds=40, **PAPERS_GAME)
+    presets = recipe(20_000, 36, lr=2e-3, lr_decay=20.0, weight_decay=1e-3, rounds=40, **PAPERS_GAME)
     positive = ("hidden", "rounds", "temperature")
 
     rounds: int = 5
@@ -70,10 +68,8 @@ class San(Mada):
 
     name = "san"
     family = "partial"
-    paper = (
-        "Cao, Long, Wang and Jordan, CVPR 2018: Partial Transfer Learning with Selective Adversarial Networks"
-    )
-    presets = recipe(20_000, 36, lr=3e-3, decay=20.0, weight=1.0, damping=0.0, entropy_weight=0.2)
+    paper = "Cao et al., CVPR 2018: Partial Transfer Learning with Selective Adversarial Networks"
+    presets = recipe(20_000, 36, lr=3e-3, lr_decay=20.0, weight=1.0, damping=0.0, entropy_weight=0.2)
 
     entropy_weight: float = 0.2
 
@@ -101,7 +97,7 @@ class Iwan(Dann):
     name = "iwan"
     family = "partial"
     paper = "Zhang, Ding, Li and Ogunbona, CVPR 2018: Importance Weighted Adversarial Nets"
-    presets = recipe(10_000, 36, lr=1e-3, decay=10.0, weight_decay=1e-3, entropy_weight=0.1, **PAPERS_GAME)
+    presets = recipe(10_000, 36, lr=1e-3, lr_decay=10.0, weight_decay=1e-3, entropy_weight=0.1, **PAPERS_GAME)
 
     rivals = ("discriminator", "judge")
 
@@ -131,13 +127,14 @@ class Etn(Dann):
         L = mean w · CE + 2 · DANN with w + entropy_weight · mean_t H(p)
                + judge_weight · BCE(s, domain) + mean_s BCE(r, y)
 
-    The judge's logits a send no gradient to the encoder. Source batches are class-balanced.
+    The judge's logits a send no gradient to the encoder. Source batches are class-balanced. The judge
+    and the discriminator train as `dann`'s does, so `judge_weight` is a tenth of the authors'.
     """
 
     name = "etn"
     family = "partial"
     paper = "Cao et al., CVPR 2019: Learning to Transfer Examples for Partial Domain Adaptation"
-    presets = recipe(20_000, 36, lr=1e-3, decay=20.0, entropy_weight=0.2, judge_weight=20.0, **PAPERS_GAME)
+    presets = recipe(20_000, 36, lr=1e-3, lr_decay=20.0, entropy_weight=0.2, judge_weight=20.0, **PAPERS_GAME)
 
     rivals = ("discriminator", "judge")
 

@@ -5,11 +5,7 @@ from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import (
-    cosine_similarity,
-    linear,
-    normalize,
-)
+from torch.nn.functional import cosine_similarity, linear, normalize
 
 import udabench
 from udabench import Batch, Model, Stage, Terms, blocks
@@ -34,7 +30,7 @@ class Rsda(Dann):
 
     name = "rsda"
     paper = "Gu, Sun and Xu, CVPR 2020: Spherical Space Domain Adaptation with Robust Pseudo-Label Loss"
-    presets = recipe(6000, 36, lr=1e-2, decay=6.0, centroid_weight=31.0, entropy_weight=1.0, **PAPERS_GAME)
+    presets = recipe(6000, 36, lr=1e-2, lr_decay=6.0, centroid_weight=31.0, entropy_weight=1.0, **PAPERS_GAME)
     positive = ("hidden", "rounds")
 
     rounds: int = 6

@@ -23,7 +23,9 @@ class Scda(Deep):
     name = "scda"
     family = "adversarial"
     paper = "Li et al., ICCV 2021: Semantic Concentration for Domain Adaptation"
-    presets = recipe(20_000, 32, lr=1e-2, decay=20.0, weight_decay=1e-3, weight=1.0, information_weight=0.1)
+    presets = recipe(
+        20_000, 32, lr=1e-2, lr_decay=20.0, weight_decay=1e-3, weight=1.0, information_weight=0.1
+    )
     positive = ("temperature",)
 
     weight: float = 1.0

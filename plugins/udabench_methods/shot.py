@@ -5,10 +5,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import (
-    cross_entropy,
-    normalize,
-)
+from torch.nn.functional import cross_entropy, normalize
 
 from udabench import Batch, Stage, Terms, Update, blocks
 from udabench_methods.common import Deep
@@ -33,7 +30,7 @@ class Shot(Deep):
             "epochs": 100,
             "batch_size": 64,
             "weight_decay": 1e-3,
-            "decay": 10.0,
+            "lr_decay": 10.0,
             "adapt_share": 0.15,
             "rounds": 15,
         }

@@ -27,7 +27,7 @@ class SymNets(Deep):
     name = "symnets"
     family = "adversarial"
     paper = "Zhang, Tang, Jia and Tan, CVPR 2019: Domain-Symmetric Networks for Adversarial Domain Adaptation"
-    presets = {"paper": {"epochs": 200, "decay": 10.0, "weight_decay": 1e-4, "domain_weight": 1.0}}
+    presets = {"paper": {"epochs": 200, "lr_decay": 10.0, "weight_decay": 1e-4, "domain_weight": 1.0}}
 
     weight: float = 1.0
     domain_weight: float = 0.1
