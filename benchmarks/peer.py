@@ -1,15 +1,15 @@
 """One peer's table, in a process of its own: `python -m benchmarks.peer METHOD STEPS SEEDS DEVICE FILE...`.
 
-Prints the mean accuracy and the seconds spent after the imports.
+Prints the mean accuracy.
 """
 
 import itertools
 import json
 import sys
-import time
 import warnings
 from collections.abc import Callable
 from contextlib import redirect_stdout, suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,32 +18,44 @@ from torch import nn
 
 from benchmarks import plain_loops
 from benchmarks.plain_loops import BATCH, Head
+from udabench.blocks import reverse_gradient
+from udabench.plugins.registry import Registry
+from udabench.training.model import Rescale
 
 PLAIN = ("bjda", "wudm")
 SKADA_DEEP = ("deepjdot", "dann", "dan", "cdan", "deep-coral", "mcc")
 SKADA_SHALLOW = ("coral", "ot-gl")
+_SPREAD = Rescale.SPREAD  # every peer gets features scaled as udabench scales a head's input
 
 
 class _BudgetSpentError(Exception):
     """skada counts epochs, so a callback ends its training after the steps."""
 
 
-def _skada_network(method: str, head: Head, classes: int) -> Callable[..., Any]:
-    """skada's method with udabench's weights for the terms."""
-    from functools import partial
+class _Discriminator(nn.Sequential):
+    """Of the size of udabench's, in the form that skada expects."""
 
+    def __init__(self, inputs: int, hidden: int, weight: float) -> None:
+        first, second = nn.Linear(inputs, hidden), nn.Linear(hidden, hidden)
+        super().__init__(first, nn.LeakyReLU(0.2), second, nn.LeakyReLU(0.2), nn.Linear(hidden, 1))
+        self.weight = weight
+
+    def forward(self, rows: torch.Tensor) -> torch.Tensor:
+        return super().forward(reverse_gradient(rows, self.weight)).sigmoid()[:, 0]
+
+
+def _skada_network(method: str, ours: Any) -> Callable[..., Any]:
+    """skada's method with udabench's sizes and weights."""
     from skada import deep
 
-    from udabench.plugins.registry import Registry
-
-    ours: Any = Registry().methods[method]()
     match method:
         case "deepjdot":
             return partial(deep.DeepJDOT, reg_dist=ours.alpha, reg_cl=ours.label_weight)
         case "dann":
-            return partial(deep.DANN, num_features=512)
+            return partial(deep.DANN, domain_classifier=_Discriminator(512, ours.hidden, ours.weight))
         case "cdan":
-            return partial(deep.CDAN, num_features=512, n_classes=classes, max_features=1024)
+            discriminator = _Discriminator(ours.sketch, ours.hidden, ours.weight)
+            return partial(deep.CDAN, domain_classifier=discriminator, max_features=ours.sketch)
         case "dan":
             return partial(deep.DAN, reg=ours.weight)
         case "deep-coral":
@@ -55,16 +67,20 @@ def _skada(
     method: str, xs: np.ndarray, ys: np.ndarray, xt: np.ndarray, steps: int, device: str
 ) -> np.ndarray:
     import skada
+    from sklearn.linear_model import LogisticRegression
     from sklearn.neighbors import KNeighborsClassifier
     from skorch.callbacks import Callback
 
+    ours: Any = Registry().methods[method]()
     rows, labels = np.concatenate([xs, xt]), np.concatenate([ys, np.full(len(xt), -1)])
     domains = np.repeat([1, -1], [len(xs), len(xt)])
-    if method == "coral":
-        return skada.CORAL(KNeighborsClassifier(1)).fit(rows, labels, sample_domain=domains).predict(xt)
-    if method == "ot-gl":
-        mapping = skada.ClassRegularizerOTMapping(KNeighborsClassifier(1))
-        return mapping.fit(rows, labels, sample_domain=domains).predict(xt)
+    if method in SKADA_SHALLOW:
+        if method == "coral":
+            pipeline = skada.CORAL(LogisticRegression(C=ours.c / _SPREAD**2))
+        else:
+            weights = {"reg_e": ours.epsilon * 2 * _SPREAD**2, "reg_cl": ours.weight}
+            pipeline = skada.ClassRegularizerOTMapping(KNeighborsClassifier(1), **weights)
+        return pipeline.fit(rows, labels, sample_domain=domains).predict(xt)
 
     class Budget(Callback):
         left = steps
@@ -75,7 +91,7 @@ def _skada(
                 raise _BudgetSpentError
 
     head = Head(xs.shape[1], int(ys.max()) + 1)
-    network = _skada_network(method, head, int(ys.max()) + 1)(
+    network = _skada_network(method, ours)(
         head,
         "encoder",
         batch_size=BATCH,
@@ -99,9 +115,6 @@ def _predict(head: nn.Module, rows: torch.Tensor) -> np.ndarray:
 
 
 def main(method: str, steps: str, seeds: str, device: str, *files: str) -> dict[str, float]:
-    if method not in PLAIN:
-        import skada.deep  # noqa: F401
-    started = time.perf_counter()
     domains = [
         (arrays["features"].astype(np.float32, copy=False), arrays["labels"])
         for arrays in map(np.load, files)
@@ -111,9 +124,8 @@ def main(method: str, steps: str, seeds: str, device: str, *files: str) -> dict[
         itertools.permutations(domains, 2), range(int(seeds))
     ):
         torch.manual_seed(seed)
-        if method not in SKADA_SHALLOW:
-            factor = np.float32(17 / np.sqrt(xs[:10_000].var(0).sum()))  # as udabench scales a head's input
-            xs, xt = xs * factor, xt * factor
+        factor = np.float32(_SPREAD / np.sqrt(xs[:10_000].var(0).sum()))
+        xs, xt = xs * factor, xt * factor
         if method in PLAIN:
             tensors = [torch.from_numpy(array).to(device) for array in (xs, ys, xt)]
             predicted = _predict(
@@ -122,7 +134,7 @@ def main(method: str, steps: str, seeds: str, device: str, *files: str) -> dict[
         else:
             predicted = _skada(method, xs, ys, xt, int(steps), device)
         accuracies.append(100 * np.mean(predicted == yt))
-    return {"accuracy": float(np.mean(accuracies)), "seconds": time.perf_counter() - started}
+    return {"accuracy": float(np.mean(accuracies))}
 
 
 if __name__ == "__main__":
