@@ -1,12 +1,12 @@
 """RUDA."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
 
 import udabench
-from udabench import Adam, Batch, Model, Terms, Update, blocks
+from udabench import Adam, Batch, Model, Stage, Terms, Update, blocks
 from udabench_methods.adda import Adda
 
 
@@ -20,7 +20,8 @@ class Ruda(Adda):
     A step is `cluster_steps` updates on L_dec, one on L_dis and one adversarial. `source_share` of
     each batch that E_t sees comes from the source, which keeps the clusters of classes that the
     target lacks filled. The presets are the authors' recipes for digits and for partial Office-31,
-    without their learning-rate decays.
+    without their learning-rate decays. `warm_up`, which is not in the paper, is the share of the
+    adaptation that is purely adversarial, so that clustering does not fix the source model's errors.
     """
 
     name = "ruda"
@@ -49,16 +50,25 @@ class Ruda(Adda):
     cluster_lr: float = 3e-4
     centre_lr: float = 3e-2
     source_share: float = 0.75
+    warm_up: float = 0.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require(0 <= self.source_share < 1, "source_share must be at least 0 and below 1.")
+        self.require(0 <= self.warm_up < 1, "warm_up must be at least 0 and below 1.")
         self.require(0 <= self.cluster_steps <= 100, "cluster_steps must be from 0 to 100.")
 
     def build(self, model: Model, task: udabench.Task) -> None:
         classes = model.num_classes
         model.discriminator = self.discriminator(classes)
         model.centres = nn.Parameter(torch.zeros(classes, classes))
+
+    def stages(self) -> list[Stage]:
+        source_phase, adaptation = super().stages()
+        if not (warm := int(self.warm_up * adaptation.steps)):
+            return [source_phase, adaptation]
+        clustering = replace(adaptation, steps=adaptation.steps - warm, refresh=self.place_centres)
+        return [source_phase, replace(adaptation, steps=warm, updates=super().updates()), clustering]
 
     def updates(self) -> list[Update]:
         cluster = Update(
@@ -68,9 +78,12 @@ class Ruda(Adda):
         return [*[cluster] * self.cluster_steps, separate, *super().updates()]
 
     def freeze_source(self, source: Batch, target: Batch) -> None:
+        source.notes["encoded"] = source.logits
+        self.place_centres(source, target)
+
+    def place_centres(self, source: Batch, target: Batch) -> None:
         """Centres start at the mean logits of the rows predicted in each class, mixed as batches are."""
         model = source.model
-        source.notes["encoded"] = source.logits
         (ours, _), (theirs, present) = (
             blocks.class_means(domain.logits, blocks.one_hot(domain.logits.argmax(1), model.num_classes))
             for domain in (source, target)

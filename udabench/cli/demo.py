@@ -11,20 +11,22 @@ from udabench.console import say
 
 
 @click.command()
-@click.option("--backbone", default="resnet18.a1_in1k@64", show_default=True, help="`pixels` works offline.")
+@click.option("--backbone", metavar="B", help="`pixels` works offline.  [default: ResNet-18 at 64 pixels]")
 @options.device
-def demo(backbone: str, device: str | None) -> None:
+def demo(backbone: str | None, device: str | None) -> None:
     """Go from images to a table, with no dataset to download."""
-    from udabench.datasets.demo import NAME, write_images
+    from udabench.datasets.demo import write_images
     from udabench.home import data_folder
+    from udabench.protocols.catalog import DEMO
 
     say("Drawing two small domains: handwritten digits, and digits from fonts.")
-    write_images(data_folder() / NAME)
-    udabench.add_dataset(NAME, data_folder() / NAME)
-    methods, settings = ["source-only", "linear", "1nn", "bjda"], {"batch_size": 64}
-    results = udabench.run(methods, NAME, backbone=backbone, seeds=2, settings=settings, device=device)
+    write_images(data_folder() / DEMO.dataset)
+    udabench.add_dataset(DEMO.dataset, data_folder() / DEMO.dataset)
+    results = udabench.run(
+        ["source-only", "linear", "1nn", "bjda"], DEMO.name, backbone=backbone, seeds=2, device=device
+    )
     print_results(results)
-    say(f"\nNext:  udabench report --suite {NAME} --format latex\n       udabench list methods")
+    say(f"\nNext:  udabench report --suite {DEMO.name} --format latex\n       udabench list methods")
     sys.exit(1 if results.failed else 0)
 
 

@@ -9,7 +9,6 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 from sklearn.datasets import load_digits
 
-NAME = "demo-digits"
 _SIDE = 32
 _PER_CLASS = 60
 _FONTS = (

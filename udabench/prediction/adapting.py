@@ -1,6 +1,5 @@
 """`udabench predict`."""
 
-import random
 import re
 import sys
 from collections.abc import Mapping, Sequence
@@ -8,12 +7,11 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from udabench.console import say, warn
 from udabench.datasets.names import ordered
-from udabench.devices import choose_device
+from udabench.devices import choose_device, seed_generators
 from udabench.errors import UdabenchError, UsageError
 from udabench.features.label import Label
 from udabench.features.rows import Reading
@@ -85,8 +83,7 @@ def predict(
         f"Adapting with {chosen.name} from {len(known.labels)} samples of {len(classes)} classes "
         f"to {len(order)} samples, on {width} features."
     )
-    for seed_generator in (random.seed, np.random.seed, torch.manual_seed):
-        seed_generator(seed)
+    seed_generators(seed)
     try:
         with redirect_stdout(sys.stderr):
             predictions = AdaptedModel(chosen, chosen.fit(task), signature, registry, where).label(

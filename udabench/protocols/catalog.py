@@ -59,13 +59,14 @@ DIGITS = Suite(
     recipe={"head": "lenet", "steps": 1000},
     test_split=True,
 )
+DEMO = Suite("demo-digits", "demo-digits", backbone="resnet18.a1_in1k@64", recipe={"batch_size": 64})
 
 
 @hookimpl
 def udabench_suites() -> list[Suite]:
     both_ways = replace(VISDA, tasks=_all_pairs("synthetic", "real"))
     return [
-        *(OFFICE31, OFFICE_CALTECH10, IMAGECLEF, OFFICE_HOME, ADAPTIOPE, DOMAINNET, VISDA, DIGITS),
+        *(OFFICE31, OFFICE_CALTECH10, IMAGECLEF, OFFICE_HOME, ADAPTIOPE, DOMAINNET, VISDA, DIGITS, DEMO),
         replace(OFFICE31, name="office31-refurb", dataset="office31-refurb"),
         replace(OFFICE_CALTECH10, name="office-caltech10-surf", backbone="surf", histograms=True),
         replace(OFFICE_CALTECH10, name="office-caltech10-decaf", backbone="decaf"),
