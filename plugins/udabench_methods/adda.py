@@ -25,7 +25,10 @@ class Adda(udabench.LossMethod):
     name = "adda"
     family = "adversarial"
     paper = "Tzeng, Hoffman, Saenko and Darrell, CVPR 2017: Adversarial Discriminative Domain Adaptation"
-    presets = {"paper": {"encoder_lr": 2e-4, "discriminator_lr": 2e-4}}
+    presets = {
+        "paper": {"encoder_lr": 2e-4, "discriminator_lr": 2e-4},
+        "digits": {"adapt_share": 1.4, "encoder_lr": 1e-4, "discriminator_lr": 1e-3},
+    }
     adapted: ClassVar[tuple[str, ...]] = ("encoder",)  # the parts that make up E_t
 
     adapt_share: float = 0.5

@@ -36,7 +36,7 @@ class DeepJdot(udabench.LossMethod):
     }
 
     alpha: float = 0.01
-    label_weight: float = 0.5
+    label_weight: float = 0.1
     solver: Literal["sgd", "adam"] = "sgd"
 
     def optimizer(self) -> udabench.Optimizer:

@@ -19,7 +19,7 @@ class Ruda(Adda):
 
     A step is `cluster_steps` updates on L_dec, one on L_dis and one adversarial. `source_share` of
     each batch that E_t sees comes from the source, which keeps the clusters of classes that the
-    target lacks filled. The presets are the authors' recipes for digits and for partial Office-31,
+    target lacks filled. The paper presets are the authors' for digits and for partial Office-31,
     without their learning-rate decays. `warm_up`, which is not in the paper, is the share of the
     adaptation that is purely adversarial, so that clustering does not fix the source model's errors.
     """
@@ -35,6 +35,7 @@ class Ruda(Adda):
             "centre_lr": 2e-3,
             "source_share": 0.0,
         },
+        "digits": Adda.presets["digits"] | {"warm_up": 0.6, "centre_lr": 2e-3, "source_share": 0.0},
         "paper-partial": {
             "batch_size": 64,
             "cluster_steps": 6,

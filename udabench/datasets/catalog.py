@@ -213,9 +213,10 @@ DIGITS = Dataset(
     },
     reader=read_digits,
 )
+DEMO = Dataset("demo-digits", download="Draw it:  udabench demo")
 
 
 @hookimpl
 def udabench_datasets() -> list[Dataset]:
     offices = [OFFICE31, OFFICE31_REFURB, OFFICE_CALTECH10, OFFICE_HOME]
-    return [*offices, IMAGECLEF, ADAPTIOPE, DOMAINNET, VISDA, DIGITS]
+    return [*offices, IMAGECLEF, ADAPTIOPE, DOMAINNET, VISDA, DIGITS, DEMO]
