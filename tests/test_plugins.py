@@ -1,4 +1,8 @@
 import ast
+import importlib
+import re
+import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,7 +11,7 @@ import torch
 
 import udabench
 import udabench_methods
-from support import cli, predicting, runs, write_method, write_plugin
+from support import cli, predicting, runs, spawn, write_method, write_plugin
 
 pytestmark = pytest.mark.usefixtures("toy")
 ONE_RUN = ["--suite", "toy", "--task", "a:b", "--seeds", 1]
@@ -119,3 +123,62 @@ def test_built_in_methods_use_public_names_only_and_the_core_knows_none_of_them(
         "udabench.blocks"
     }
     assert not [name for name in imported(udabench) if name.startswith("udabench_methods")]
+
+
+def test_an_error_shows_the_authors_frames_and_pdb_stops_there():
+    plugin = write_plugin("""
+        def helper(rows):
+            culprit = "found me"
+            return torch.nn.functional.one_hot(rows)
+
+        @dataclass(frozen=True)
+        class Mine(udabench.LossMethod):
+            name = "mine"
+            def loss(self, source, target, progress):
+                return helper(target.probs)
+    """)
+    error = runs("mine", *ONE_RUN, "--plugin", plugin, code=1)[0]["error"]
+    assert re.findall(r'(\w+\.py)", line \d+, in (\w+)', error) == [
+        ("mine.py", "loss"),
+        ("mine.py", "helper"),
+    ]
+    process = spawn("run", "mine", "--suite", "toy", "--plugin", plugin, "--pdb", stdin=subprocess.PIPE)
+    assert "found me" in "".join(process.communicate("p culprit\nq\n"))
+    assert process.returncode == 1
+
+
+def test_a_class_from_a_notebook_runs_in_workers():
+    cell = """if True:
+        from dataclasses import dataclass
+        import udabench
+
+        @dataclass(frozen=True)
+        class Mine(udabench.LossMethod):
+            name = "mine"
+
+        print(udabench.run([Mine(steps=10)], "toy", seeds=1, jobs=2).to_frame().accuracy.min())
+    """
+    assert float(subprocess.run([sys.executable, "-c", cell], capture_output=True, check=True).stdout) > 60
+
+
+def test_an_edit_after_the_import_does_not_get_the_old_codes_numbers(monkeypatch):
+    monkeypatch.syspath_prepend(Path.cwd())
+    plugin = write_method(predicting(0), file="edited_late.py")
+    loaded = importlib.import_module("edited_late").Mine
+    write_method(
+        "return udabench.blocks.NearestNeighbour(task.source_features, task.source_labels, 4)", plugin
+    )
+    assert {record.accuracy for record in udabench.run(loaded, "toy", seeds=1, jobs=2).records} == {25}
+    assert runs("mine", *ONE_RUN, "--plugin", plugin)[0]["accuracy"] > 50
+
+
+def test_two_plugins_keep_their_own_helpers_of_one_name():
+    plugins = []
+    for name in ("first", "second"):
+        Path(name).mkdir()
+        Path(name, "their_helper.py").write_text(f"NAME = {name!r}")
+        file = Path(write_method("raise ValueError(their_helper.NAME)", f"{name}/method.py", name))
+        file.write_text("import their_helper\n" + file.read_text())
+        plugins += ["--plugin", file]
+    done = runs("first", "second", *ONE_RUN, *plugins, "--jobs", 2, code=1)
+    assert [run["error"].splitlines()[0] for run in done] == ["ValueError: first", "ValueError: second"]

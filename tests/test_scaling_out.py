@@ -101,7 +101,7 @@ def test_a_shared_source_phase_changes_no_result():
     @dataclass(frozen=True)
     class Unshared(Ruda):
         def source_stage(self):
-            return udabench.Stage(self.steps, super().source_stage().updates)
+            return replace(super().source_stage(), balanced=False)
 
     task, settings = make_task(seed=77), {"steps": 6, "batch_size": 8}
     assert SourceOnly(**settings).fit(task).shared_seconds == 0
@@ -110,6 +110,7 @@ def test_a_shared_source_phase_changes_no_result():
     torch.testing.assert_close(
         shared.state_dict(), Unshared(**settings).fit(task).state_dict(), rtol=0, atol=0
     )
+    assert Unshared(**settings).fit(task).shared_seconds == 0
     assert SourceOnly(**settings, lr=0.02).fit(task).shared_seconds == 0
     task.source_labels[0] = 1
     assert SourceOnly(**settings).fit(task).shared_seconds == 0

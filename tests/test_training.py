@@ -152,3 +152,21 @@ def test_the_dual_form_equals_the_plain_one(monkeypatch, extra, stays_dual):
     assert (forms[0], forms[-1]) == (True, stays_dual)
     monkeypatch.setattr("udabench.training.loss_method.saves_time", lambda *arguments: False)
     torch.testing.assert_close(fast.state_dict(), method.fit(task).state_dict())
+
+
+def test_a_column_in_large_units_does_not_drown_the_others():
+    features, labels = (torch.from_numpy(array) for array in shifted(0))
+    income = 5e4 + 1e4 * torch.randn(len(labels), 1, generator=torch.Generator().manual_seed(0))
+    task = udabench.Task(torch.cat([features, income], 1), labels, torch.cat([features, income], 1), 4)
+    predicted = SourceOnly(steps=30, batch_size=32).fit(task)(task.source_features).argmax(1)
+    assert (predicted == labels).float().mean() > 0.95
+
+
+def test_a_loss_may_replace_a_batchs_features():
+    @dataclass(frozen=True)
+    class Blank(udabench.LossMethod):
+        def loss(self, source, target, progress):
+            target.features = target.features * 0
+            return {"spread": target.embedding.var(0).sum()}
+
+    assert Blank(steps=3, batch_size=8, precision="float32").fit(make_task()).curves["spread"].max() < 1e-9

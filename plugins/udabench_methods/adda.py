@@ -38,6 +38,7 @@ class Adda(udabench.LossMethod):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require(0 < self.adapt_share <= 100, "adapt_share must be above 0 and at most 100.")
+        self.require(min(self.encoder_lr, self.discriminator_lr) > 0, "Learning rates must be positive.")
 
     def build(self, model: Model, task: udabench.Task) -> None:
         model.discriminator = self.discriminator(model.width)

@@ -9,6 +9,7 @@ from torch.nn.functional import normalize
 
 import udabench
 from udabench import Batch, Terms, blocks
+from udabench_methods.common import check_ranges
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,11 @@ class Bjda(udabench.LossMethod):
     alignment: Literal["bures", "wasserstein", "density", "lmmd"] = "bures"
     margin: float | None = None
     threshold: float = 0.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_ranges(self, ())
+        self.require(self.threshold <= 1, "threshold is a probability, so at most 1.")
 
     def loss(self, source: Batch, target: Batch, progress: Tensor) -> Terms:
         kept, terms = target.probs.amax(1) >= self.threshold, {}

@@ -7,6 +7,7 @@ from torch import Tensor
 
 import udabench
 from udabench import Batch, Stage, Terms, blocks
+from udabench_methods.common import check_ranges
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,10 @@ class DeepJdot(udabench.LossMethod):
     alpha: float = 0.01
     label_weight: float = 0.1
     solver: Literal["sgd", "adam"] = "sgd"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_ranges(self, ())
 
     def optimizer(self) -> udabench.Optimizer:
         if self.solver == "sgd":

@@ -17,11 +17,13 @@ class Ruda(Adda):
         q_ic ∝ 1 / (1 + |E_t(x_i) - mu_c|²),   P_ic ∝ q_ic² / sum_i q_ic
         L_dec = KL(P | q),   L_dis = |A Aᵀ off its diagonal|, where A_c = softmax(mu_c)
 
-    A step is `cluster_steps` updates on L_dec, one on L_dis and one adversarial. `source_share` of
-    each batch that E_t sees comes from the source, which keeps the clusters of classes that the
-    target lacks filled. The paper presets are the authors' for digits and for partial Office-31,
-    without their learning-rate decays. `warm_up`, which is not in the paper, is the share of the
-    adaptation that is purely adversarial, so that clustering does not fix the source model's errors.
+    A step is `cluster_steps` updates on L_dec, one on L_dis and one adversarial. `source_share` of each
+    batch that E_t sees comes from the source, which keeps the clusters of classes that the target lacks
+    filled. L_dis always runs, where the authors' code waits for occupied clusters.
+
+    The presets `paper` and `paper-partial` are the authors' recipes for digits and for partial Office-31,
+    without their learning-rate decays. `warm_up`, which is not in the paper, is the share of the adaptation
+    that is purely adversarial, so that clustering does not fix the source model's errors.
     """
 
     name = "ruda"
@@ -58,6 +60,7 @@ class Ruda(Adda):
         self.require(0 <= self.source_share < 1, "source_share must be at least 0 and below 1.")
         self.require(0 <= self.warm_up < 1, "warm_up must be at least 0 and below 1.")
         self.require(0 <= self.cluster_steps <= 100, "cluster_steps must be from 0 to 100.")
+        self.require(min(self.cluster_lr, self.centre_lr) > 0, "Learning rates must be positive.")
 
     def build(self, model: Model, task: udabench.Task) -> None:
         classes = model.num_classes

@@ -8,6 +8,7 @@ from torch.nn.functional import normalize
 import udabench
 from udabench import Batch, Terms, blocks
 from udabench_methods.bjda import pseudo_labelled
+from udabench_methods.common import check_ranges
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,10 @@ class Triplet(udabench.LossMethod):
 
     weight: float = 1.0
     margin: float = 0.3
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_ranges(self, ())
 
     def loss(self, source: Batch, target: Batch, progress: Tensor) -> Terms:
         return self.triplets(source.embedding, source.labels)
@@ -49,6 +54,10 @@ class TripDa(Triplet):
 
     mmd_weight: float = 1.0
     threshold: float = 0.9
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require(self.threshold <= 1, "threshold is a probability, so at most 1.")
 
     def loss(self, source: Batch, target: Batch, progress: Tensor) -> Terms:
         jmmd = blocks.joint_mmd(source.embedding, target.embedding, source.probs, target.probs)

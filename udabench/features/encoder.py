@@ -65,17 +65,27 @@ class Encoder:
         features = self._forward(torch.stack(list(inputs.values()))) if inputs else []
         return Encoded(dict(zip(inputs, features, strict=True)), unreadable)
 
-    @torch.inference_mode()
     def _forward(self, batch: torch.Tensor) -> list[np.ndarray]:
-        layout = torch.channels_last if batch.dim() == 4 else torch.contiguous_format
-        with self._turn, torch.autocast("cuda", torch.float16) if self._mixed else nullcontext():
+        with self._turn:
             try:
-                features = self._network(batch.to(self._device, memory_format=layout))
+                features = self._features(batch, self._mixed)
+                if self._mixed and not features.isfinite().all():  # float16 overflowed
+                    features = self._features(batch, mixed=False)
             except (RuntimeError, AssertionError) as error:
                 raise UdabenchError(
                     f"The backbone fails on inputs of {list(batch.shape)}: {error}"
                 ) from error
-            features = features.flatten(1).float().cpu()
         if not features.isfinite().all():
-            raise UdabenchError(f"The backbone gives non-finite features in {self.recipe['precision']}.")
+            raise UdabenchError("The backbone gives features that are not finite.")
         return list(features.numpy())
+
+    @torch.inference_mode()
+    def _features(self, batch: torch.Tensor, mixed: bool) -> torch.Tensor:
+        layout = torch.channels_last if batch.dim() == 4 else torch.contiguous_format
+        try:
+            with torch.autocast("cuda", torch.float16) if mixed else nullcontext():
+                return self._network(batch.to(self._device, memory_format=layout)).flatten(1).float().cpu()
+        except torch.OutOfMemoryError:
+            if len(batch) == 1:
+                raise
+        return torch.cat([self._features(half, mixed) for half in batch.chunk(2)])

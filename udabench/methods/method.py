@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 from torch import Tensor
 
 from udabench.errors import UdabenchError
+from udabench.plugins.source import sources_of
 
 Predictor = Callable[[Tensor], Tensor]
 """Maps any rows of features, unseen ones too, to one row of class probabilities each."""
@@ -34,6 +35,9 @@ class Method(ABC):
     paper: ClassVar[str] = ""
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # named settings, such as the paper's recipe
     deterministic: ClassVar[bool] = False  # if so, one fit serves every seed
+
+    def __init_subclass__(cls) -> None:
+        sources_of(cls)  # now, in case its file is edited before the first run
 
     @abstractmethod
     def fit(self, task: Task) -> Predictor:

@@ -9,17 +9,21 @@ from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import resolve_name
 from pathlib import Path
 from types import ModuleType
+from weakref import WeakKeyDictionary
 
 from udabench.home import digest
+
+Sources = dict[str, tuple[Path, bytes]]  # by module name
 
 _CORE = Path(__file__).parent.parent
 # The parts of the core that can change a run's predictions or its score.
 _RESULT_CODE = (
-    *("blocks/*.py", "training/*.py", "methods/method.py", "protocols/tasks.py"),
-    *("runs/loading.py", "runs/outcome.py", "results/scoring.py"),
+    *("blocks/*.py", "training/*.py", "methods/method.py", "protocols/tasks.py", "results/scoring.py"),
+    *("runs/loading.py", "runs/outcome.py", "runs/work.py", "features/views.py", "datasets/names.py"),
 )
 _FILE_PLUGIN = "udabench_plugin_"
 
+_as_defined: WeakKeyDictionary[type, Sources] = WeakKeyDictionary()
 _first_seen: dict[int, tuple[object, bytes]] = {}
 _file_plugin_helpers: set[str] = set()
 
@@ -29,35 +33,38 @@ def execute_file(file: Path) -> ModuleType:
     for name in _file_plugin_helpers:
         sys.modules.pop(name, None)
     _file_plugin_helpers.clear()
-    if str(file.parent) not in sys.path:
-        sys.path.append(str(file.parent))
-    module = ModuleType(_FILE_PLUGIN + digest(str(file))[:12])
+    module, folder = ModuleType(_FILE_PLUGIN + digest(str(file))[:12]), str(file.parent)
     module.__file__ = str(file)
-    before = set(sys.modules)
     sys.modules[module.__name__] = module
+    before = set(sys.modules)
+    sys.path.insert(0, folder)  # ahead of another plugin's, which may have helpers of the same names
     # Python's bytecode cache misses an edit that keeps a helper's size and second.
     writes, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
         exec(compile(_source(file, module), file, "exec"), vars(module))
     finally:
+        _file_plugin_helpers.update(_local_sources(module).keys() - before)
         sys.dont_write_bytecode = writes
-        _file_plugin_helpers.update(set(_local_files(module)) - before - {module.__name__})
+        sys.path.remove(folder)
+        sys.path += [folder] * (folder not in sys.path)  # for imports inside its functions
     return module
+
+
+def sources_of(cls: type) -> Sources:
+    """The code behind a class at the first call, since later edits are not running. Empty if unknown."""
+    if cls not in _as_defined:
+        module = sys.modules.get(cls.__module__)
+        # A class made inside a function may depend on that function's arguments.
+        known = module and _file_of(module) and "<locals>" not in cls.__qualname__
+        _as_defined[cls] = _local_sources(module) if module and known else {}
+    return _as_defined[cls]
 
 
 def code_digest(cls: type) -> str | None:
     """Covers a class, its bases and the local modules that they import. None when there is no source."""
-    files: dict[str, Path] = {}
-    for base in cls.__mro__:
-        module = sys.modules.get(base.__module__)
-        if base.__module__.partition(".")[0] in {"udabench", *sys.stdlib_module_names}:
-            continue
-        # A class made inside a function may depend on that function's arguments.
-        if not module or "<locals>" in base.__qualname__ or not _file_of(module):
-            return None
-        files |= _local_files(module)
-    sources = (_source(file, sys.modules.get(name)) for name, file in files.items())
-    return digest(cls.__qualname__, sorted(hashlib.sha256(source).hexdigest() for source in sources))
+    parts = [sources_of(base) for base in cls.__mro__ if not _is_given(base.__module__)]
+    hashes = {hashlib.sha256(source).hexdigest() for part in parts for _, source in part.values()}
+    return digest(cls.__qualname__, sorted(hashes)) if all(parts) else None
 
 
 @cache
@@ -68,16 +75,21 @@ def core_digest() -> str:
 
 def unimportable_modules(cls: type) -> list[ModuleType]:
     """The loaded modules behind a class, if another process could not import them as they are here."""
-    root = sys.modules.get(cls.__module__)
-    if not root or not _file_of(root):
-        return []
-    loaded = {sys.modules[name]: file for name, file in _local_files(root).items() if name in sys.modules}
-    edited = any(_source(file, module) != _source(file, None) for module, file in loaded.items())
-    return list(loaded) if edited or root.__name__.startswith(_FILE_PLUGIN) else []
+    sources = sources_of(cls)
+    edited = any(not file.exists() or source != _source(file, None) for file, source in sources.values())
+    if edited or cls.__module__.startswith(_FILE_PLUGIN):
+        return [sys.modules[name] for name in sources or [cls.__module__] if name in sys.modules]
+    return []
 
 
 def is_installed(file: Path) -> bool:
     return bool({"site-packages", "dist-packages"} & set(file.parts))
+
+
+def _is_given(module: str) -> bool:
+    """Whether it is Python's or udabench's own."""
+    top = module.partition(".")[0]
+    return top == "udabench" or top in sys.stdlib_module_names
 
 
 def _file_of(module: ModuleType) -> Path | None:
@@ -86,29 +98,26 @@ def _file_of(module: ModuleType) -> Path | None:
 
 
 def _source(file: Path, module: ModuleType | None) -> bytes:
-    """The source as it was when this load of the module was first seen: later edits are not running."""
+    """The source as it was when this load of the module was first seen."""
     source = file.read_bytes().replace(b"\r\n", b"\n")
     load = module and (module.__spec__ or module)
     return _first_seen.setdefault(id(load), (load, source))[1] if load else source
 
 
-def _local_files(root: ModuleType) -> dict[str, Path]:
-    """By module name, the root's file and all that it imports from its own package or uninstalled code."""
-    package = root.__name__.partition(".")[0]
-    files = {root.__name__: Path(str(root.__file__))}
-    pending = list(files)
+def _local_sources(root: ModuleType) -> Sources:
+    """The root's, and those of all that it imports from its own package or from uninstalled code."""
+    package, sources = root.__name__.partition(".")[0], {}
+    pending = {root.__name__: Path(str(root.__file__))}
     while pending:
-        name = pending.pop()
-        parent = name if files[name].stem == "__init__" else name.rpartition(".")[0]
-        for imported in _imports(_source(files[name], sys.modules.get(name)), parent):
-            top = imported.partition(".")[0]
-            if imported in files or top == "udabench" or top in sys.stdlib_module_names:
-                continue
-            file = _locate(imported)
-            if file and (top == package or not is_installed(file)):
-                files[imported] = file
-                pending.append(imported)
-    return files
+        name, file = pending.popitem()
+        sources[name] = file, _source(file, sys.modules.get(name))
+        for imported in _imports(
+            sources[name][1], name if file.stem == "__init__" else name.rpartition(".")[0]
+        ):
+            found = imported not in sources and not _is_given(imported) and _locate(imported)
+            if found and (imported.partition(".")[0] == package or not is_installed(found)):
+                pending[imported] = found
+    return sources
 
 
 @cache

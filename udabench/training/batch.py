@@ -1,6 +1,7 @@
 """Rows of one domain, as a loss sees them."""
 
 from functools import cached_property
+from typing import Any
 
 from torch import Tensor
 
@@ -14,6 +15,12 @@ class Batch:
         self.model = model
         self.features = features
         self.notes = notes  # tensors with one entry a row, left by a stage's `refresh`
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "features":  # as for an augmentation: what was computed from the old ones goes
+            for derived in ("embedding", "logits", "probs"):
+                vars(self).pop(derived, None)
+        super().__setattr__(name, value)
 
     @property
     def labels(self) -> Tensor:

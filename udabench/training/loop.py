@@ -92,9 +92,10 @@ class Loop:
     def _train_shared(self, stage: Stage) -> None:
         """A first stage that sees only the source, taken over from an earlier run where there was one."""
         (model,), (task,) = self._models, self._tasks
-        head = nn.Sequential(model.encoder, model.classifier)
+        head = nn.Sequential(model.rescale, model.encoder, model.classifier)
         data = (task.source_features, task.source_labels, *head.state_dict().values())
-        key = (stage.shared_as, stage.steps, self._batch_size, task.seed, repr(head), *map(checksum, data))
+        layers = repr(head), *(parameter.requires_grad for parameter in head.parameters())
+        key = (stage.shared_as, stage.steps, self._batch_size, task.seed, layers, *map(checksum, data))
         if key in _SOURCE_STAGES:
             weights, history, model.shared_seconds = _SOURCE_STAGES[key]
             head.load_state_dict(weights)

@@ -42,10 +42,9 @@ class LossMethod(Method):
         self.require(
             1 <= self.batch_size <= MAX_BATCH_SIZE, f"batch_size must be from 1 to {MAX_BATCH_SIZE}."
         )
-        self.require(self.lr > 0, "lr must be positive.")
-        self.require(
-            min(self.momentum, self.weight_decay) >= 0, "momentum and weight_decay cannot be negative."
-        )
+        self.require(0 < self.lr < math.inf, "lr must be positive.")
+        self.require(0 <= self.momentum < 1, "momentum must be at least 0 and below 1.")
+        self.require(self.weight_decay >= 0, "weight_decay cannot be negative.")
 
     def loss(self, source: Batch, target: Batch, progress: Tensor) -> Terms:
         """The terms to add to the source cross-entropy. One named "cross_entropy" replaces it.
@@ -67,9 +66,9 @@ class LossMethod(Method):
         """Training on the source alone. As a first stage, it is done once for all targets and methods."""
         optimizer = LossMethod.optimizer(self)
         update = Update(_source_loss, {"encoder": optimizer, "classifier": optimizer})
-        return Stage(
-            self.steps, [update], shared_as=(self.lr, self.momentum, self.weight_decay, self.precision)
-        )
+        stage = Stage(self.steps, [update])
+        object.__setattr__(stage, "shared_as", (self.lr, self.momentum, self.weight_decay, self.precision))
+        return stage
 
     def diagnose(self, source: Batch, target: Batch) -> dict[str, Tensor]:
         """Small tensors about the whole domains after training, which the run's record keeps."""

@@ -1,7 +1,7 @@
 """How a deep method describes its training: stages, each a repeated sequence of updates."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from torch import Tensor
 
@@ -38,7 +38,8 @@ class Stage:
     balanced: bool = False  # whether source batches hold every class equally often
     refresh: Callable[[Batch, Batch], None] | None = None
     refresh_every: int | None = None
-    shared_as: Hashable = None  # set by `LossMethod.source_stage`: the settings that decide its outcome
+    # The settings that decide the outcome of a `LossMethod.source_stage`. `replace` clears it.
+    shared_as: Hashable = field(default=None, init=False)
 
     def refreshes_at(self, step: int) -> bool:
         return step % (self.refresh_every or self.steps) == 0
