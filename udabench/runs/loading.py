@@ -1,13 +1,12 @@
 """Tasks in memory, ready for a method."""
 
-import random
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
 
-from udabench.devices import checksum
+from udabench.devices import checksum, seed_generators
 from udabench.home import digest
 from udabench.methods.method import Task
 from udabench.protocols.tasks import Exam, TaskFiles
@@ -62,15 +61,8 @@ class Refit:
 
 def seeded(task: Task, record: Record) -> Task:
     """The task with its run's seed. The global generators are seeded too, for this run alone."""
-    seed_generators(record)
+    seed_generators(_seed(record.source, record.target, record.seed))
     return replace(task, seed=_seed(record.source, record.seed))
-
-
-def seed_generators(record: Record) -> None:
-    seed = _seed(record.source, record.target, record.seed)
-    random.seed(seed)
-    np.random.seed(seed)
-    torch.manual_seed(seed)
 
 
 def _seed(*names: object) -> int:

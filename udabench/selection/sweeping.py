@@ -9,7 +9,7 @@ from typing import Unpack
 
 import numpy as np
 
-from udabench.devices import single_threaded
+from udabench.devices import seed_generators, single_threaded
 from udabench.errors import UsageError, unknown
 from udabench.home import digest
 from udabench.methods.method import Task
@@ -19,7 +19,7 @@ from udabench.reports.results import Results
 from udabench.results.record import ORACLE, Record, now
 from udabench.results.store import Store
 from udabench.runs.jobs import group_by
-from udabench.runs.loading import Refit, seed_generators
+from udabench.runs.loading import Refit
 from udabench.runs.plan import as_json
 from udabench.runs.setup import Methods, Options, Setup
 from udabench.selection import DEFAULT_VALIDATOR
@@ -98,7 +98,7 @@ class _Contest:
         candidates = [self.evidence.candidate(key, task, validator) for key in sound]
         scores, problem = {}, None
         try:
-            seed_generators(self.evidence.records[self.keys[0]])
+            seed_generators(self.evidence.records[self.keys[0]].seed)
             with single_threaded(), redirect_stdout(sys.stderr):
                 verdicts = [float(score) for score in validator.score(task, candidates)] if sound else []
             if len(verdicts) != len(sound):
