@@ -1,16 +1,20 @@
 import csv
 import io
 import json
+import re
 import statistics
 from dataclasses import replace
 from itertools import permutations
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import udabench
-from support import cli, import_shifted, predicting, runs, write_method
+from support import cli, import_arrays, import_shifted, predicting, runs, shifted, write_method
+from udabench.plugins.registry import Registry
+from udabench.reports.published import SOURCES, Published
 from udabench.reports.table import build_table
 from udabench.results.record import Record
 from udabench.results.store import Store
@@ -135,3 +139,64 @@ def test_names_stay_text_in_every_format():
     assert {row["source"] for row in csv.DictReader(io.StringIO(report("csv")))} == {*names[:3], "'=1+1"}
     assert all(text in report("latex") for text in (r"a\_b\&c", r"\textless{}b\textgreater{}", "{[}red{]}"))
     assert all(text in report("markdown") for text in (r"\[red\]", r"\<b\>", r"m\|"))
+
+
+def test_the_ceiling_is_marked_and_never_best(toy):
+    text = cli("run", "target-supervised", "1nn", "linear", "--suite", "toy", "--jobs", 1).stdout
+    *rivals, ceiling = (line for line in text.splitlines() if "±0.0" in line)
+    assert ceiling.startswith("target-supervised †")
+    assert "*" not in ceiling
+    assert "*" in "".join(rivals)
+    assert "† uses target labels" in text
+
+
+def test_the_ceiling_learns_the_targets_labels_but_never_a_scored_rows_own():
+    features, labels = shifted(0, width=200)
+    source = {"features": features, "labels": labels}
+    renamed = {"features": shifted(1, width=200)[0], "labels": (labels + 1) % 4}
+    noise = {"features": np.random.default_rng(0).normal(size=features.shape), "labels": labels}
+    import_arrays("own", {"a": source, "renamed": renamed, "noise": noise})
+    found = runs(
+        "target-supervised", "--suite", "own", "--task", "a:renamed", "--task", "a:noise", "--seeds", 1
+    )
+    accuracy = {run["target"]: run["accuracy"] for run in found if run["uses_target_labels"]}
+    assert accuracy["renamed"] == 100
+    assert accuracy["noise"] < 45
+
+
+def test_side_files_are_kept_on_request_in_file_order(toy, home):
+    arguments = ["source-only:steps=3", "--suite", "toy", "--task", "a:b", "--seeds", 1]
+    (run,) = runs(*arguments)
+    assert sum(file.stat().st_size for file in (home / "results/toy").iterdir()) < 4000
+    assert runs(*arguments, "--keep", "probs", "--keep", "embedding")[0]["key"] == run["key"]
+    store = Store.of("toy")
+    predicted = store.arrays(run["key"], "probs")["probs"].argmax(1)
+    assert predicted.tolist() == store.arrays(run["key"])["predicted"].tolist()
+    assert store.arrays(run["key"], "embedding")["target"].shape == (60, 512)
+
+
+@pytest.mark.parametrize("suite", SOURCES)
+def test_published_tables_fit_their_suite_and_their_printed_averages(suite):
+    published = Published.of(suite)
+    assert set(published.tasks) == set(Registry().suites[suite].tasks)
+    slips = {("office31-refurb", "DeepJDOT"): 87.0}
+    for row, (method, printed) in zip(
+        published.alone(published.tasks).rows, published.averages.items(), strict=True
+    ):
+        assert row.cells[-2].mean == pytest.approx(slips.get((suite, method), printed), abs=0.21)
+
+
+def test_published_rows_need_no_runs_and_are_never_ranked_with_ours():
+    options = ["--suite", "office31-refurb", "--published", "--format", "markdown"]
+    alone = cli("report", *options).stdout
+    assert "| BJDA (published, ResNet-50) | 92.8 ± 0.1 |" in alone
+    assert "DeepJDOT 86.0 for 87.0" in alone
+    for method, score in {"source-only": 10, "x": 20}.items():
+        for record in records(method, [[score]], [("dslr", "amazon")], suite="office31-refurb"):
+            Store.of("office31-refurb").save(record, {})
+    text = cli("report", *options, "--stats").stdout
+    assert re.findall(r"\*\*(.*?)\*\*", text) == ["20.0", "20.0"]
+    assert text.count("| BJDA (published, ResNet-50) | 92.5 ± 0.2 | 92.5 |") == text.count("BJDA (") == 1
+    statuses = udabench.report("office31-refurb", published=True).to_frame().status
+    assert statuses.value_counts().to_dict() == {"published": 60, "ok": 2}
+    assert "only for" in cli("report", "--suite", "office31", "--published", code=2).stderr
