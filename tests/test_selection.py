@@ -131,7 +131,7 @@ def test_the_table_shows_the_choice_with_the_oracle_marked_below_it(toy):
     assert baseline.startswith("1nn")
     assert oracle.startswith("mine (noise by oracle) †")
     assert "*" not in oracle + chosen
-    assert "noise=3.0 in 1" in text
+    assert "chose noise=3.0 (1 of 1)" in text
     assert cli("report", "--suite", "toy").stdout == text
     found = noisy("--grid", "noise=0,3", "--candidates", *validator("return [0, 1]"))
     assert found["mine (noise by judge)"]["accuracy"] == found["mine:noise=3.0"]["accuracy"]

@@ -57,7 +57,7 @@ def run(methods: tuple[str, ...], suite: str | None, keep: tuple[str, ...], **ch
     default=[DEFAULT_VALIDATOR],
     show_default=True,
     metavar="VALIDATOR",
-    help="What chooses: one of `udabench list validators`, or `all`.",
+    help="What chooses; `all` compares every validator.",
 )
 @click.option("--candidates", is_flag=True, help="Also show a row for each setting.")
 @options.study

@@ -70,7 +70,7 @@ def build_table(records: Sequence[Record]) -> Table:
     over = "one seed" if counts == [1] else f"mean ± s.d. over {' or '.join(map(str, counts))} seeds"
     notes = [f"{legend} Time is the mean for one run.".strip()]
     if not rows[-1].ranked:
-        notes.append("† uses target labels: a ceiling, which is never ranked.")
+        notes.append("† uses target labels, so it is never ranked.")
     notes += _sweep_notes(rows)
     if shared:
         notes.append(f"Settings: {_assignments(shared, ', ')}.")
@@ -133,8 +133,10 @@ def _sweep_notes(rows: Sequence[Row]) -> list[str]:
         searches.append(f"{first.method} tried {tried} of {_assignments(selection['grid'], ' and ')}.")
         if selection["validator"] != ORACLE and done:
             chosen = Counter(_assignments({k: r.settings[k] for k in selection["grid"]}, ",") for r in done)
-            counted = some((f"{values} in {count}" for values, count in chosen.most_common()), 3)
-            choices.append(f"{row.label}, in {len(done)} choices: {counted}.")
+            counted = some(
+                (f"{values} ({count} of {len(done)})" for values, count in chosen.most_common()), 3
+            )
+            choices.append(f"{row.label} chose {counted}.")
         if lost := sum(r.selection["candidates"] - r.selection["usable"] for r in done):
             choices.append(f"{row.label}: {lost} candidates' runs failed or got no score.")
     how = "Each task and seed chooses for itself, and its Time covers all of its candidates."

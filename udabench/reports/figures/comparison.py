@@ -24,8 +24,7 @@ def ranks(table: Table) -> Figure:
     figure, (axes,) = panels(1, (5, 0.75 + 0.19 * len(rows)))
     axes.errorbar(means[order], range(len(rows)), xerr=reach or None, fmt="o", color=COLOURS[0], ecolor=GREY)
     axes.set_yticks(range(len(rows)), [f"{name(rows[n].label)}  {means[n]:.1f}" for n in order])
-    axes.set(ylim=(len(rows) - 0.4, -0.6), xlim=(0.7, len(rows) + 0.3))
-    axes.locator_params(axis="x", integer=True)
+    axes.set(ylim=(len(rows) - 0.4, -0.6), xticks=range(1, len(rows) + 1, 1 + len(rows) // 16))
     axes.set_xlabel(f"Mean rank over {tasks} task{'s' * (tasks > 1)} (1 is best)")
     test = f"Methods whose bars do not overlap differ (Nemenyi, {statistics.LEVEL:.0%})"
     axes.set_title(f"{_about(rows[0])}\n{test if testable else 'Too few tasks to tell methods apart'}")
@@ -39,7 +38,7 @@ def time(table: Table) -> Figure:
     accuracy, order = scores.mean(1), seconds.argsort()
     front = order[accuracy[order] == np.maximum.accumulate(accuracy[order])]
     figure, (axes,) = panels(1, (4.5, 2.9) if len(rows) < 12 else (7, 4.4))
-    axes.step(seconds[front], accuracy[front], where="post", color=GREY)
+    axes.step(seconds[front], accuracy[front], where="post", color=GREY, ls=":", lw=0.8)
     axes.plot(seconds, accuracy, "o", color=COLOURS[0])
     axes.set(xscale="log", xlabel="Seconds a run", title=_about(rows[0]))
     axes.set_ylabel(f"Mean {METRICS[rows[0].records[0].metric].removeprefix('mean ')} (%)")

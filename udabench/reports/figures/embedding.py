@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 
-from udabench.reports.figures.style import COLOURS, GREY, legend, name, panels, task_title
+from udabench.reports.figures.style import COLOURS, GREY, legend, name, panels
 
 MAX_ROWS = 800  # of each domain
 
@@ -36,8 +36,8 @@ def embedding(spaces: Spaces) -> Figure:
     samples = [np.random.default_rng(0).permutation(len(labels))[:MAX_ROWS] for labels in spaces.labels]
     labels = [labels[sample] for labels, sample in zip(spaces.labels, samples, strict=True)]
     colours = _class_colours(np.intersect1d(*spaces.labels).tolist())
-    for column, (title, domains) in enumerate(spaces.rows.items()):
-        points = _flattened(np.concatenate([rows[s] for rows, s in zip(domains, samples, strict=True)]))
+    for column, (title, pair) in enumerate(spaces.rows.items()):
+        points = _flattened(np.concatenate([rows[s] for rows, s in zip(pair, samples, strict=True)]))
         for side, part in enumerate(np.split(points, [len(samples[0])])):
             look: dict[str, Any] = {"s": 6, "marker": _MARKERS[side], "linewidths": 0, "alpha": 0.75}
             grid[column].scatter(*part.T, color=COLOURS[side], **look)
@@ -46,18 +46,16 @@ def embedding(spaces: Spaces) -> Figure:
     for axes in grid:
         axes.set(xticks=[], yticks=[], box_aspect=1)
         axes.spines[:].set(visible=True, color=GREY)
-    grid[0].set_ylabel("By domain")
-    grid[count].set_ylabel("By true class")
-    handles = {
-        f"{role}: {spaces.task[n]}": _key(COLOURS[n], _MARKERS[n])
-        for n, role in enumerate(("Source", "Target"))
-    }
-    if len(colours) <= _MAX_NAMED_CLASSES:
-        handles |= {spaces.classes[number]: _key(colour, "s") for number, colour in colours.items()}
+    grid[0].set_ylabel("t-SNE, by domain")
+    grid[count].set_ylabel("t-SNE, by true class")
+    roles = enumerate(("Source", "Target"))
+    domains = {f"{role}: {spaces.task[n]}": _key(COLOURS[n], _MARKERS[n]) for n, role in roles}
+    legend(figure, domains, side="upper")
+    named = colours if len(colours) <= _MAX_NAMED_CLASSES else {}
+    classes = {spaces.classes[number]: _key(colour, "s") for number, colour in named.items()}
     if len(colours) < len(np.union1d(*spaces.labels)):
-        handles["Class of one domain only"] = _key(GREY, "s")
-    legend(figure, handles, columns=5)
-    figure.suptitle(f"{task_title(spaces.task)}, t-SNE")
+        classes["in one domain only"] = _key(GREY, "s")
+    legend(figure, classes, columns=6)
     return figure
 
 

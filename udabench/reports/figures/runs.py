@@ -25,7 +25,10 @@ def curves(rows: Sequence[Row], tasks: Sequence[Pair]) -> Figure:
     for method, task, seeds in found:
         names = [key for key in seeds[0] if key.startswith("curve/")]
         terms = {key.removeprefix("curve/"): np.mean([arrays[key] for arrays in seeds], 0) for key in names}
-        for term, values in ({"sum of all terms": np.nansum(list(terms.values()), 0)} | terms).items():
+        total = (
+            {"sum of all terms": np.nansum(list(terms.values()), 0)} if len(terms) + len(found) > 2 else {}
+        )
+        for term, values in (total | terms).items():
             lines.setdefault((task, term), []).append((method, seeds[0]["curve_steps"], values))
     methods, handles = list(dict.fromkeys(method for method, _, _ in found)), {}
     figure, grid = panels(len(lines), (2.2, 1.8), columns=4 if len(lines) % 4 == 0 else 3)
@@ -40,9 +43,9 @@ def curves(rows: Sequence[Row], tasks: Sequence[Pair]) -> Figure:
 def confusion(rows: Sequence[Row], tasks: Sequence[Pair]) -> Figure:
     """Each row of a matrix is one of the target's classes, and sums to 100."""
     found = _having(rows, tasks, "confusion", "predictions")
-    count = len(found[0][2][0]["classes"])
-    side = min(2.4 + 0.065 * count, 7)
-    figure, grid = panels(len(found), (side + 0.3, side), columns=2)
+    first = _counts(found[0][2])
+    width, height = (min(1.7 + 0.11 * count, 9) for count in (first.shape[1], first.any(1).sum()))
+    figure, grid = panels(len(found), (width + 0.5, height), columns=2 if width > 3.5 else 3)
     for axes, (method, task, seeds) in zip(grid, found, strict=True):
         classes, counts = seeds[0]["classes"].tolist(), _counts(seeds)
         present = np.flatnonzero(counts.sum(1))
@@ -50,7 +53,7 @@ def confusion(rows: Sequence[Row], tasks: Sequence[Pair]) -> Figure:
         image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=100, interpolation="none")
         _name_classes(axes, "x", classes)
         _name_classes(axes, "y", [[*classes, "(not in source)"][number] for number in present])
-        axes.set(title=f"{name(method)}, {task_title(task)}", xlabel="Predicted class", ylabel="True class")
+        axes.set(title=f"{name(method)}\n{task_title(task)}", xlabel="Predicted class", ylabel="True class")
         axes.spines[:].set_visible(True)
         for (y, x), share in np.ndenumerate(shares if len(classes) <= 12 else shares[:0]):
             if share >= 0.5:

@@ -26,7 +26,6 @@ _STYLE = {
     **dict.fromkeys(("xtick.labelsize", "ytick.labelsize", "legend.fontsize"), 7),
     **dict.fromkeys(("axes.spines.top", "axes.spines.right", "legend.frameon"), False),
     **dict.fromkeys(("text.parse_math", "text.usetex"), False),  # users' names stay text
-    "figure.titlesize": 9,
     "lines.linewidth": 1.1,
     "lines.markersize": 3.5,
     "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
@@ -58,10 +57,11 @@ def line_style(number: int) -> dict[str, Any]:
     return {"color": COLOURS[number % len(COLOURS)], "ls": dashes[number // len(COLOURS) % len(dashes)]}
 
 
-def legend(figure: Figure, handles: dict[str, Any], columns: int = 4) -> None:
-    names = [name(text) for text in handles]
-    columns = min(columns, max(1, int(figure.get_figwidth() / (0.5 + 0.06 * max(map(len, names))))))
-    figure.legend(list(handles.values()), names, loc="outside lower center", ncols=columns)
+def legend(figure: Figure, handles: dict[str, Any], columns: int = 4, side: str = "lower") -> None:
+    if not (names := [name(text) for text in handles]):
+        return
+    columns = min(columns, max(1, int(figure.get_figwidth() / (0.45 + 0.05 * max(map(len, names))))))
+    figure.legend(list(handles.values()), names, loc=f"outside {side} center", ncols=columns)
 
 
 def name(text: object) -> str:

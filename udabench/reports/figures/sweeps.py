@@ -78,8 +78,7 @@ def sweep(rows: Sequence[Row], tasks: Sequence[Pair]) -> Figure:
             _heat_map(axes, surface, part)
         else:
             _curve(axes, surface, part, handles)
-    if handles:
-        legend(figure, handles, columns=3)
+    legend(figure, handles, columns=3)
     return figure
 
 

@@ -11,7 +11,7 @@ from udabench.protocols.suite import Pair
 from udabench.reports.table import NOTHING, Cell, Row, Table, task_names
 
 _PAPER = "Liu, Ren, Xu and Huang, Bures Joint Distribution Alignment with Dynamic Margin"
-_END_TO_END = "Its Source-only row repeats the literature's figures for a network trained end to end."
+_END_TO_END = "The paper's Source-only row repeats the literature's figures for a network trained end to end."
 _ROUNDING = 0.1  # what rounded cells and a rounded average can explain
 
 # By suite: the paper's table, the features that it names, and what a reader should know.
@@ -20,7 +20,7 @@ SOURCES = {
     "office-caltech10-decaf": (
         "Table II",
         "DeCAF6",
-        "Its Source-only W→C, printed as 69.6.7, is read as 69.6.",
+        "The paper's Source-only W→C, printed as 69.6.7, is read as 69.6.",
     ),
     "adaptiope": ("Table III", "ResNet-50", ""),
     "office31-refurb": ("Table IV", "ResNet-50", ""),
@@ -28,7 +28,7 @@ SOURCES = {
     "domainnet": (
         "Table VI",
         "ResNet-101",
-        "Its rows are read as sources, against its caption. Its MCD block looks transposed, and is kept so.",
+        "The table's rows are read as sources, against its caption. Its MCD block looks transposed, and is kept so.",
     ),
 }
 
@@ -69,7 +69,7 @@ class Published:
                 slips.append(f"{method} {self.averages[method]} for {mean:.1f}")
         notes = [f"Published rows are from {tables} of {_PAPER}. They were not run here, and are not ranked."]
         notes += [caveat] if caveat else []
-        notes += [f"Its printed averages differ from its cells: {', '.join(slips)}."] if slips else []
+        notes += [f"The paper's printed averages differ from its cells: {', '.join(slips)}."] if slips else []
         return replace(table, rows=[*table.rows, *rows], notes=[*table.notes, " ".join(notes)])
 
     def entries(self, tasks: Sequence[Pair]) -> list[dict[str, Any]]:

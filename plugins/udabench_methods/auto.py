@@ -1,0 +1,136 @@
+"""`auto`: cheap, strong methods, combined without target labels."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+import udabench
+from udabench import Task, blocks
+from udabench.blocks import LinearClassifier, Projection, UnitLength
+from udabench_methods.common import Shallow, part
+from udabench_methods.spl import Spl
+
+_SIMILARITIES_AT_ONCE = 2**25
+_C = 10.0  # the inverse penalty of the source's logistic regression
+
+
+@dataclass(frozen=True)
+class Auto(Shallow):
+    """Find which classes the target has, then let logistic regression and three views of SPL vote.
+
+    1. Features get a signed square root, unit length, and the principal axes of both domains.
+    2. The source's logistic regression labels the target, smoothed over each row's `neighbours`. If over a
+       third of the classes then get less than `rare` times their share of the source, the target is taken to
+       be partial, and those classes are dropped. `rare=0` keeps every class.
+    3. SPL labels the target as it is; with each domain centred, on half of the axes; and centred, with each
+       target row moved halfway to its neighbours. The four sets of probabilities are summed.
+    4. A logistic regression learns the votes, so that unseen rows can be predicted too.
+
+    The recipe was developed on Office-31, its partial form and Office-Caltech10's SURF features.
+    """
+
+    name = "auto"
+    family = "ensemble"
+    positive = ("neighbours",)
+
+    neighbours: int = 3
+    rare: float = 0.2
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require(
+            self.rare < 1 and self.neighbours <= 100, "rare must be below 1, and neighbours 100 at most."
+        )
+
+    def fit(self, task: Task) -> udabench.Predictor:
+        rows = normalize(SignedRoot()(torch.cat([task.source_features, task.target_features])))
+        labels, classes = task.source_labels, task.num_classes
+        reduce = blocks.pca(rows, max(128, 16 * (classes + 1)))
+        source, target = reduce(rows).split([len(labels), len(task.target_features)])
+        graph = Graph(target - target.mean(0), self.neighbours)
+
+        def regression(rows: Tensor, labels: Tensor, c: float) -> LinearClassifier:
+            return LinearClassifier(rows.shape[1], classes).fit(normalize(rows), labels, c)
+
+        def guess() -> Tensor:
+            return graph.smooth(_sharpened(regression(source, labels, _C)(normalize(target)).detach(), 2))
+
+        vote = guess()
+        if not (kept := self.classes_in_target(labels, vote)[labels]).all():
+            source, labels = source[kept], labels[kept]
+            vote = guess()
+        votes = sum(self.spl_votes(Task(source, labels, target, classes), graph), start=vote)
+        final = regression(torch.cat([source, target]), torch.cat([labels, votes.argmax(1)]), 10 * _C)
+        return _pipeline(reduce, final)
+
+    def classes_in_target(self, labels: Tensor, guess: Tensor) -> Tensor:
+        """A few rare classes are more likely the classifier's blind spots, so only many are dropped."""
+        in_source, in_target = (
+            blocks.one_hot(each, guess.shape[1]).float().mean(0) for each in (labels, guess.argmax(1))
+        )
+        rare, known = in_target < self.rare * in_source, (in_source > 0).sum()
+        return ~(rare & (known < 3 * rare.sum()) & (rare.sum() < known))
+
+    def spl_votes(self, task: Task, graph: "Graph") -> list[Tensor]:
+        width = task.source_features.shape[1]
+        source, target = (rows - rows.mean(0) for rows in (task.source_features, task.target_features))
+        half = slice((width + 1) // 2)
+        views = [
+            (task.source_features, task.target_features),
+            (source[:, half], target[:, half]),
+            (source, (target + graph.mean(target)) / 2),
+        ]
+        fits = (Task(known, task.source_labels, rows, task.num_classes) for known, rows in views)
+        return [_sharpened(Spl(components=width).fit(fit)(fit.target_features), 10) for fit in fits]
+
+    def restore(self, state: Mapping[str, Tensor]) -> udabench.Predictor:
+        final = LinearClassifier(*state["4.weight"].T.shape)
+        final.load_state_dict(part(state, 4), assign=True)
+        return _pipeline(Projection(**part(state, 2)), final)
+
+
+class SignedRoot(nn.Module):
+    """Keeps a few large activations from deciding every distance."""
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return rows.sign() * rows.abs().sqrt()
+
+
+class Graph:
+    """Links each row to its nearest others by cosine, both ways, without an n-by-n matrix."""
+
+    def __init__(self, rows: Tensor, neighbours: int) -> None:
+        rows, count = normalize(rows), min(neighbours + 1, len(rows))
+        parts = rows.split(max(1, _SIMILARITIES_AT_ONCE // len(rows)))
+        nearest = torch.cat([(some @ rows.T).topk(count).indices for some in parts])
+        self._nearest = nearest[:, 1:] if count > 1 else nearest  # the first is the row itself
+        self._degrees = self._sum(rows.new_ones(len(rows), 1))
+
+    def mean(self, values: Tensor) -> Tensor:
+        """For each row, the mean over its links."""
+        return self._sum(values) / self._degrees
+
+    def smooth(self, probs: Tensor) -> Tensor:
+        """Ten steps of label propagation, f <- 0.2 p + 0.8 mean(f)."""
+        smoothed = probs
+        for _ in range(10):
+            smoothed = probs.lerp(self.mean(smoothed), 0.8)
+        return smoothed
+
+    def _sum(self, values: Tensor) -> Tensor:
+        total = torch.zeros_like(values)
+        for others in self._nearest.T:
+            total.add_(values[others]).index_add_(0, others, values)
+        return total
+
+
+def _sharpened(probs: Tensor, power: float) -> Tensor:
+    """Rows of unit length give flat probabilities, and SPL's are flatter still."""
+    return (power * probs.log()).softmax(1)
+
+
+def _pipeline(reduce: Projection, final: LinearClassifier) -> nn.Module:
+    return nn.Sequential(SignedRoot(), UnitLength(), reduce, UnitLength(), final)
