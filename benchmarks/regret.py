@@ -1,6 +1,6 @@
 """Each validator's regret on the sweeps of `regret.toml`: the oracle's accuracy minus that of its choice.
 
-Needs Office-31's ResNet-50 features and Office-Caltech10's SURF features in $UDABENCH_HOME.
+Needs Office-31's images and Office-Caltech10's SURF features in $UDABENCH_HOME.
 """
 
 from pathlib import Path
@@ -15,7 +15,7 @@ def regrets() -> pd.DataFrame:
     """A row for each method and task, a column for each validator and for a choice at random."""
     runs = udabench.run_experiment(Path(__file__).with_suffix(".toml")).to_frame()
     runs["validator"] = runs.selection.str["validator"]
-    sweep = ["suite", "method", "source", "target"]
+    sweep = ["suite", "backbone", "method", "source", "target"]
     accuracy = runs.pivot(index=sweep, columns="validator", values="accuracy")
     oracles = runs[runs.validator == "oracle"].set_index(sweep, drop=False)
     accuracy["(at random)"] = oracles.apply(
@@ -31,5 +31,11 @@ def summary(table: pd.DataFrame) -> str:
 
 if __name__ == "__main__":
     table = regrets()
-    print(f"All {len(table)} sweeps\n{summary(table.dropna(axis=1))}")
-    print(f"\nThe {len(table.dropna())} sweeps that every validator met\n{summary(table.dropna())}")
+    fresh = table.index.isin(["coral", "deepjdot", "jda"], level="method")
+    parts = {
+        "on which `anchor` was chosen": table[~fresh].dropna(axis=1),
+        "that played no part in that": table[fresh].dropna(axis=1),
+        "that every validator met": table.dropna(),
+    }
+    for about, part in parts.items():
+        print(f"\nThe {len(part)} sweeps {about}\n{summary(part)}")

@@ -20,6 +20,11 @@ def task(target_classes, shift=1.0):
     return udabench.Task(source, labels, target[kept], 12), labels[kept]
 
 
+def import_surf(real_data):
+    files = (real_data / "office-caltech10-surf").glob("*.mat")
+    udabench.import_features("office-caltech10", "surf", {file.name.split("_")[0]: file for file in files})
+
+
 def accuracy(method, task, truth):
     return (method.fit(task)(task.target_features).argmax(1) == truth).float().mean()
 
@@ -71,6 +76,7 @@ def test_auto_on_two_backbones(real_data):
 
 @pytest.mark.reproduce
 @pytest.mark.parametrize("suite", ["office31-partial", "office-caltech10-surf"])
-def test_auto_does_no_harm(office31, surf, suite):
+def test_auto_does_no_harm(real_data, office31, suite):
+    import_surf(real_data)
     compared = udabench.run(["source-only", "auto"], suite, seeds=1).compare().set_index("label")
     assert compared.worst["auto"] >= -1

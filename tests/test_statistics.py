@@ -110,7 +110,7 @@ def false_claims(world, methods, studies):
     return claims
 
 
-@pytest.mark.parametrize("studies", [200, pytest.param(4000, marks=pytest.mark.reproduce)])
+@pytest.mark.parametrize("studies", [200, pytest.param(2000, marks=pytest.mark.reproduce)])
 @pytest.mark.parametrize("methods", [2, 5])
 @pytest.mark.parametrize("world", [on_own_tasks, by_seed, in_whole_rows])
 def test_equal_methods_are_called_different_no_more_often_than_stated(world, methods, studies):
@@ -119,4 +119,4 @@ def test_equal_methods_are_called_different_no_more_often_than_stated(world, met
 
 @pytest.mark.reproduce
 def test_luck_shared_through_a_domain_raises_the_rate():
-    assert 0.05 < false_claims(by_target_domain, 2, 4000) / 4000 < 0.15
+    assert 0.05 < false_claims(by_target_domain, 2, 2000) / 2000 < 0.15

@@ -1,7 +1,7 @@
 """`auto`: cheap, strong methods, combined without target labels."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
@@ -14,7 +14,6 @@ from udabench_methods.common import Shallow, part
 from udabench_methods.spl import Spl
 
 _SIMILARITIES_AT_ONCE = 2**25
-_C = 10.0  # the inverse penalty of the source's logistic regression
 
 
 @dataclass(frozen=True)
@@ -46,25 +45,17 @@ class Auto(Shallow):
         )
 
     def fit(self, task: Task) -> udabench.Predictor:
-        rows = normalize(SignedRoot()(torch.cat([task.source_features, task.target_features])))
-        labels, classes = task.source_labels, task.num_classes
-        reduce = blocks.pca(rows, max(128, 16 * (classes + 1)))
-        source, target = reduce(rows).split([len(labels), len(task.target_features)])
-        graph = Graph(target - target.mean(0), self.neighbours)
-
-        def regression(rows: Tensor, labels: Tensor, c: float) -> LinearClassifier:
-            return LinearClassifier(rows.shape[1], classes).fit(normalize(rows), labels, c)
-
-        def guess() -> Tensor:
-            return graph.smooth(_sharpened(regression(source, labels, _C)(normalize(target)).detach(), 2))
-
-        vote = guess()
-        if not (kept := self.classes_in_target(labels, vote)[labels]).all():
-            source, labels = source[kept], labels[kept]
-            vote = guess()
-        votes = sum(self.spl_votes(Task(source, labels, target, classes), graph), start=vote)
-        final = regression(torch.cat([source, target]), torch.cat([labels, votes.argmax(1)]), 10 * _C)
-        return _pipeline(reduce, final)
+        reduce, task, graph = prepared(task, self.neighbours)
+        vote = smoothed_guess(task, graph)
+        if not (kept := self.classes_in_target(task.source_labels, vote)[task.source_labels]).all():
+            task = replace(
+                task, source_features=task.source_features[kept], source_labels=task.source_labels[kept]
+            )
+            vote = smoothed_guess(task, graph)
+        votes = sum(self.spl_votes(task, graph), start=vote)
+        rows = normalize(torch.cat([task.source_features, task.target_features]))
+        final = LinearClassifier(rows.shape[1], task.num_classes)
+        return _pipeline(reduce, final.fit(rows, torch.cat([task.source_labels, votes.argmax(1)]), c=100))
 
     def classes_in_target(self, labels: Tensor, guess: Tensor) -> Tensor:
         """A few rare classes are more likely the classifier's blind spots, so only many are dropped."""
@@ -125,6 +116,22 @@ class Graph:
         for others in self._nearest.T:
             total.add_(values[others]).index_add_(0, others, values)
         return total
+
+
+def prepared(task: Task, neighbours: int) -> tuple[Projection, Task, Graph]:
+    """The principal axes, the task along them, and its target's graph."""
+    rows = normalize(SignedRoot()(torch.cat([task.source_features, task.target_features])))
+    reduce = blocks.pca(rows, max(128, 16 * (task.num_classes + 1)))
+    source, target = reduce(rows).split([len(task.source_features), len(task.target_features)])
+    graph = Graph(target - target.mean(0), neighbours)
+    return reduce, Task(source, task.source_labels, target, task.num_classes), graph
+
+
+def smoothed_guess(task: Task, graph: Graph) -> Tensor:
+    """The target's probabilities under the source's logistic regression, smoothed over the graph."""
+    classifier = LinearClassifier(task.source_features.shape[1], task.num_classes)
+    classifier.fit(normalize(task.source_features), task.source_labels, c=10)
+    return graph.smooth(_sharpened(classifier(normalize(task.target_features)).detach(), 2))
 
 
 def _sharpened(probs: Tensor, power: float) -> Tensor:

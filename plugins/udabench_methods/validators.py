@@ -10,6 +10,7 @@ from torch.nn.functional import normalize
 import udabench
 from udabench import Candidate, Task
 from udabench.blocks import LinearClassifier, entropy, masked_mean
+from udabench_methods.auto import Auto, prepared, smoothed_guess
 
 _MAX_ROWS = 4096  # for what needs pairs or clusters. Target rows come shuffled, so the first are a sample
 
@@ -102,6 +103,21 @@ class ClassAmi(udabench.Validator):
         ]
 
 
+class Anchor(ClassAmi):
+    """Agreement with the source's logistic regression, smoothed over target neighbours, plus `class-ami`.
+
+    The anchor is `auto`'s first guess. It owes nothing to the candidates, so it holds when most of them are
+    bad, and it expects no class to be present. It was chosen on the sweeps of `benchmarks/regret.toml`.
+    """
+
+    name = "anchor"
+    paper = ""
+
+    def score(self, task: Task, candidates: Sequence[Candidate]) -> list[float]:
+        agreements = [(c.probs.argmax(1) == _anchor(task)).float().mean().item() for c in candidates]
+        return [sum(pair) for pair in zip(agreements, super().score(task, candidates), strict=True)]
+
+
 class NeighbourhoodDensity(udabench.Validator):
     """The entropy of each target row's softmax over its similarities to the others' predictions."""
 
@@ -136,6 +152,12 @@ def _density_ratios(task: Task) -> Tensor:
     in_target = (torch.arange(len(rows)) >= sources).long()
     probs = LinearClassifier(rows.shape[1], 2).fit(rows, in_target, c=1.0)(rows[:sources]).detach()
     return probs[:, 1] / probs[:, 0].clamp(min=1e-6)
+
+
+@lru_cache(1)
+def _anchor(task: Task) -> Tensor:
+    _, reduced, graph = prepared(task, Auto.neighbours)
+    return smoothed_guess(reduced, graph).argmax(1)
 
 
 @lru_cache(1)

@@ -1,3 +1,3 @@
 """Choosing among a method's settings without target labels."""
 
-DEFAULT_VALIDATOR = "ensv"
+DEFAULT_VALIDATOR = "anchor"

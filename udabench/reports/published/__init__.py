@@ -28,7 +28,7 @@ SOURCES = {
     "domainnet": (
         "Table VI",
         "ResNet-101",
-        "The table's rows are read as sources, against its caption. Its MCD block looks transposed, and is kept so.",
+        "The table's rows are read as sources, against its caption. Its MCD block looks transposed.",
     ),
 }
 
