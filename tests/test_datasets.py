@@ -33,6 +33,29 @@ def test_a_single_class_is_an_error():
     assert "single class, 'photos'" in cli("data", "add", "own", "tree", code=1).stderr
 
 
+def test_splits_are_not_classes():
+    for split in ("train", "test"):
+        write_tree("tree", inner=split)
+    assert "splits (test, train), not classes" in cli("data", "add", "own", "tree", code=1).stderr
+
+
+def test_pictures_that_cannot_be_read_are_named():
+    root = write_tree("tree", inner="images")
+    (root / "a/images/cat/phone.HEIC").touch()
+    assert cli("data", "add", "own", root).stderr.count("cat/phone.HEIC") == 1
+
+
+@pytest.mark.skipif(".avif" not in Image.registered_extensions(), reason="this Pillow has no AVIF")
+def test_avif_is_read():
+    write_image("new.avif", 0)
+    assert read_domain(Path()).open(0).size == (16, 16)
+
+
+def test_lists_need_their_domains():
+    with pytest.raises(udabench.UsageError, match="DOMAIN: FILE"):
+        udabench.add_dataset("own", write_tree("tree"), lists="a.txt")
+
+
 def test_a_folder_of_classes_is_not_a_dataset():
     write_tree("tree")
     assert "<domain>/<class>/<image>" in cli("data", "add", "own", "tree/a", code=1).stderr

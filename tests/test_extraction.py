@@ -131,6 +131,27 @@ def test_an_unreadable_image_is_named_and_skipped_only_on_request(tree, encoded,
     assert "skipped: dog/1.png" in runs("1nn", "--suite", "own", "--backbone", "pixels")[0]["remarks"][0]
 
 
+def test_a_dangling_link_is_an_unreadable_image(tree):
+    (tree / "a/cat/link.png").symlink_to("absent.png")
+    assert "Unreadable images in own/a: cat/link.png" in cli("extract", "--backbone", "pixels", code=1).stderr
+    assert udabench.extract("pixels", "own", skip_broken=True)[0].strings("skipped") == ["cat/link.png"]
+
+
+def test_a_dataset_that_has_gone_does_not_stop_the_others(tree, capsys):
+    udabench.add_dataset("gone", write_tree("other"))
+    shutil.rmtree("other")
+    assert {file.facts["dataset"] for file in udabench.extract("pixels")} == {"own"}
+    assert "Skipping gone" in capsys.readouterr().err
+
+
+def test_touched_images_are_hashed_once(tree, monkeypatch):
+    udabench.extract("pixels")
+    os.utime(tree / "a/cat/0.png", (0, 0))
+    udabench.extract("pixels")
+    monkeypatch.setattr("udabench.datasets.images.file_hash", lambda path: pytest.fail(f"hashed {path}"))
+    assert_true_to(udabench.extract("pixels")[0], tree / "a")
+
+
 def test_a_truncated_cache_is_rebuilt(tree):
     path = udabench.extract("pixels")[0].path
     path.write_bytes(path.read_bytes()[:5000])

@@ -141,6 +141,8 @@ def test_a_built_in_checksum_applies_to_any_mirror(site, home):
 def test_a_bad_archive_leaves_the_earlier_copy_which_moves_with_the_home(site, home, monkeypatch):
     cli("data", "add", "own", "site/good.zip")
     shutil.make_archive("flat", "gztar", "tree/Wrapper/a/cat")
-    assert "no domains" in cli("data", "add", "own", "flat.tar.gz", code=1).stderr
+    assert "go in one command" in cli("data", "add", "own", "flat.tar.gz", code=1).stderr
+    cli("data", "add", "own", "site/good.zip", "--replace")
+    assert "no domains" in cli("data", "add", "own", "flat.tar.gz", "--replace", code=1).stderr
     monkeypatch.setenv("UDABENCH_HOME", str(home.rename("moved")))
     assert [file.rows for file in udabench.extract("pixels")] == [6, 6]

@@ -60,6 +60,7 @@ def fetch(**choices: Any) -> None:
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...")
 @click.option("--list", "lists", help="This image list, not those that are found in PATH.", **_DOMAIN_FILES)
 @click.option("--ignore-lists", is_flag=True, help="Go by the class folders alone.")
+@click.option("--replace", is_flag=True, help="Delete the images that were unpacked or fetched before.")
 @options.plugins
 def add(name: str, paths: tuple[str, ...], lists: dict | None, ignore_lists: bool, **choices: Any) -> None:
     """Use a folder of images in place, or unpack zip or tar archives.

@@ -70,6 +70,8 @@ class Dataset:
         return self.spellings.get(plain(name), name)
 
     def by_domain(self, files: Mapping[str, str | Path]) -> dict[str, Path]:
+        if not isinstance(files, Mapping):
+            raise UsageError(f"Give each file with its domain, as {{DOMAIN: FILE}}; not {files!r}.")
         named = {self.domain_name(domain): Path(file).expanduser() for domain, file in files.items()}
         if len(named) < len(files):
             raise UsageError(f"Two of these name the same domain: {some(files, 20)}.")

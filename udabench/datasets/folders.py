@@ -9,21 +9,34 @@ from udabench.datasets.images import ImageFiles
 from udabench.datasets.names import plain
 from udabench.errors import UdabenchError, some
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
+IMAGE_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif"),
+    *(".tif", ".tiff", ".webp", ".avif", ".ppm", ".pgm"),
+)
+_OTHER_PICTURES = (
+    *(".heic", ".heif", ".jxl", ".jp2", ".svg", ".psd", ".tga", ".exr", ".dcm"),
+    *(".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".raf", ".rw2"),
+)
+_SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation", "dev", "eval"}
 LAYOUT = "The layout is <domain>/<class>/<image>, or a list for each domain."
 
 
 def read_domain(folder: Path) -> ImageFiles:
     """Images labelled by their folder, or unlabelled where there are no class folders."""
     names = image_names(folder)
-    if names and all(name.lower().startswith("images/") for name in names):
-        return read_domain(folder / names[0].partition("/")[0])
+    while len(tops := {name[: len("images/")] for name in names}) == 1 and min(tops).lower() == "images/":
+        folder, names = folder / tops.pop(), [name.partition("/")[2] for name in names]
     labelled = [name for name in names if "/" in name]
     if not labelled:
         return ImageFiles(folder, names, [])
     if loose := [name for name in names if "/" not in name]:
         warn(f"{folder}: images outside the class folders are left out: {some(loose)}.")
     labels = [name.partition("/")[0] for name in labelled]
+    if len(splits := sorted(name for name in set(labels) if plain(name) in _SPLITS)) > 1:
+        raise UdabenchError(
+            f"{folder} holds splits ({some(splits)}), not classes. Merge them, or give each a domain folder "
+            f"of its own. {LAYOUT}"
+        )
     if len(set(labels)) == 1:
         raise UdabenchError(f"{folder} has a single class, '{labels[0]}'; two are the least. {LAYOUT}")
     return ImageFiles(folder, labelled, labels)
@@ -38,14 +51,25 @@ def subfolders(folder: Path) -> list[Path]:
         return sorted(Path(entry) for entry in entries if entry.is_dir() and not is_clutter(entry.name))
 
 
-def image_names(folder: Path, above: frozenset[Path] = frozenset()) -> list[str]:
-    """Sorted paths of the images below a folder. Links are followed, but never in a circle."""
+def image_names(folder: Path) -> list[str]:
+    """Sorted paths of the images below a folder."""
+    names = sorted(_pictures(folder, frozenset()), key=lambda name: name.split("/"))
+    if others := [name for name in names if name.lower().endswith(_OTHER_PICTURES)]:
+        warn(
+            f"{folder}: pictures in other formats are left out: {some(others)}. Convert them to JPEG or PNG."
+        )
+    return [name for name in names if name.lower().endswith(IMAGE_SUFFIXES)]
+
+
+def _pictures(folder: Path, above: frozenset[Path]) -> list[str]:
+    """Links are followed, but never in a circle."""
     if folder.resolve() in above:
         return []
-    names = [n for n in os.listdir(folder) if n.lower().endswith(IMAGE_SUFFIXES) and not is_clutter(n)]
+    suffixes = IMAGE_SUFFIXES + _OTHER_PICTURES
+    names = [name for name in os.listdir(folder) if name.lower().endswith(suffixes) and not is_clutter(name)]
     for inner in subfolders(folder):
-        names += [f"{inner.name}/{name}" for name in image_names(inner, above | {folder.resolve()})]
-    return sorted(names, key=lambda name: name.split("/"))
+        names += [f"{inner.name}/{name}" for name in _pictures(inner, above | {folder.resolve()})]
+    return names
 
 
 def wrappers(root: Path) -> list[Path]:

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
@@ -60,13 +60,11 @@ class ImageFiles:
         return bool(self.labels)
 
     def signature(self) -> str:
-        return digest(
-            self.names, self.labels, _stamps(os.path.join(self.folder, name) for name in self.names)
-        )
+        return digest(self.names, self.labels, [_stamp(os.path.join(self.folder, n)) for n in self.names])
 
     def hashes(self) -> list[str]:
         with ThreadPoolExecutor() as pool:
-            return list(pool.map(file_hash, (self.folder / name for name in self.names)))
+            return list(pool.map(_image_hash, (self.folder / name for name in self.names)))
 
     def open(self, row: int) -> Image.Image:
         with Image.open(self.folder / self.names[row]) as image:
@@ -106,7 +104,7 @@ class PackedImages:
         return self._arrays[1].astype(str).tolist()
 
     def signature(self) -> str:
-        return digest(_stamps(self.files))
+        return digest([_stamp(file) for file in self.files])
 
     def hashes(self) -> list[str]:
         return [hashlib.sha256(image.data).hexdigest() for image in self._arrays[0]]
@@ -115,8 +113,20 @@ class PackedImages:
         return Image.fromarray(self._arrays[0][row]).convert("RGB")
 
 
-def _stamps(files: Iterable[str | Path]) -> list[tuple[int, int, int]]:
-    return [(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in map(os.stat, files)]
+def _stamp(file: str | Path) -> tuple[int, ...]:
+    try:
+        stat = os.stat(file)
+    except OSError:  # such as a link that leads nowhere
+        return ()
+    return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+
+def _image_hash(path: Path) -> str:
+    """A file that cannot be opened gets a stand-in, and is reported with those that cannot be decoded."""
+    try:
+        return file_hash(path)
+    except OSError:
+        return digest(str(path))
 
 
 def file_hash(path: Path) -> str:

@@ -1,10 +1,10 @@
 """The datasets that this home has images for."""
 
+import dataclasses
 import json
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -34,11 +34,16 @@ class _Link(NamedTuple):
 
 
 def add_dataset(
-    name: str, *paths: str | Path, lists: Mapping[str, str | Path] | None = None, plugins: PluginFiles = ()
+    name: str,
+    *paths: str | Path,
+    lists: Mapping[str, str | Path] | None = None,
+    replace: bool = False,
+    plugins: PluginFiles = (),
 ) -> list[Found]:
     """Use a folder in place, or unpack archives. An unknown name makes a dataset, and a suite, of your own.
 
     `lists` names each domain's image list, in place of those that are found among the images.
+    `replace` lets archives take the place of what was unpacked or fetched before.
     """
     dataset = declaration(name, Registry(plugins))
     places = [Path(path).expanduser().resolve() for path in paths]
@@ -55,6 +60,11 @@ def add_dataset(
         raise UsageError(f"There is no folder or archive {some(absent)}.")
     if not places or not all(place.is_file() for place in places):
         raise UsageError("Give one folder, or one or more archives.")
+    if _unpacked(name).exists() and not replace:
+        raise UdabenchError(
+            f"{name} already has images in {_unpacked(name)}. Pass --replace to delete them. "
+            "Several archives of one dataset go in one command."
+        )
     with staging() as folder:
         for archive in places:
             say(f"Unpacking {archive.name}.")
@@ -74,7 +84,7 @@ def staging() -> Iterator[Path]:
 
 def store(dataset: Dataset, folder: Path, lists: Lists = None) -> list[Found]:
     """Make a staged folder the dataset's own, once it has been read."""
-    root = data_folder() / "unpacked" / file_name(dataset.name)
+    root = _unpacked(dataset.name)
     try:
         found = _examine(dataset, folder, lists)
     except UdabenchError as error:
@@ -84,7 +94,7 @@ def store(dataset: Dataset, folder: Path, lists: Lists = None) -> list[Found]:
         shutil.move(root, folder.with_name("old"))
     folder.rename(root)
     _register(dataset.name, root, lists, found)
-    return [replace(domain, origin=domain.origin.replace(str(folder), str(root))) for domain in found]
+    return [dataclasses.replace(d, origin=d.origin.replace(str(folder), str(root))) for d in found]
 
 
 def declaration(name: str, registry: Registry) -> Dataset:
@@ -177,6 +187,10 @@ def _link(name: str) -> _Link | None:
         return _Link(data_folder() / link["root"], lists, link.get("domains", []))
     except (ValueError, KeyError, TypeError, AttributeError):
         raise UdabenchError(f"{file} is damaged. Run: udabench data add {name} PATH") from None
+
+
+def _unpacked(name: str) -> Path:
+    return data_folder() / "unpacked" / file_name(name)
 
 
 def _link_file(name: str) -> Path:

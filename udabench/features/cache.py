@@ -69,11 +69,15 @@ class Cache:
         return feature_path(cache_folder(), dataset, domain, str(self.label))
 
     def _fresh(self, dataset: str, domain: str, images: Images) -> FeatureFile:
-        file = self.stored(dataset, domain)
-        if file and file.facts["signature"] == images.signature():
+        file, signature = self.stored(dataset, domain), images.signature()
+        if file and file.facts["signature"] == signature:
             return file
         if file and file.facts["listing"] == digest(images.names, images.labels, images.hashes()):
-            return file  # the same images, copied or touched
+            # The same images, copied or touched. A read-only cache must hash them each time.
+            with suppress(UdabenchError, OSError), _locked(file.path):
+                if self.stored(dataset, domain) == file:
+                    file.restamp(signature)
+            return file
         return self._build(dataset, domain, images)
 
     def _build(self, dataset: str, domain: str, images: Images) -> FeatureFile:

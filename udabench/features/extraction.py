@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from udabench.datasets.local import added_datasets, declaration, image_root, registered_images
+from udabench.console import warn
+from udabench.datasets.local import added_datasets, declaration, has_images, image_root, registered_images
 from udabench.errors import UdabenchError, unknown
 from udabench.features.cache import Cache
 from udabench.features.file import FeatureFile
@@ -22,7 +23,7 @@ def extract(
 ) -> list[FeatureFile]:
     """Bring the cache up to date for the named datasets, or for all that are present."""
     registry = Registry(plugins)
-    names = [datasets] if isinstance(datasets, str) else list(datasets) or added_datasets()
+    names = [datasets] if isinstance(datasets, str) else list(datasets) or _present()
     if not names:
         raise UdabenchError("There is no dataset to extract. Add one with: udabench data add NAME PATH")
     labels = Label.parse(backbone, preprocess, image_size).parts
@@ -35,3 +36,13 @@ def extract(
         images = registered_images(dataset)
         files += [file for cache in caches for file in cache.update(name, images).values()]
     return files
+
+
+def _present() -> list[str]:
+    names = []
+    for name in added_datasets():
+        if has_images(name):
+            names.append(name)
+        else:
+            warn(f"Skipping {name}: its folder {image_root(name)} has gone.")
+    return names

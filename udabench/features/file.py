@@ -68,6 +68,13 @@ class FeatureFile:
         with _reading(self.path) as file:
             return file["labels"][:]
 
+    def restamp(self, signature: str) -> None:
+        """Replace the file by a copy with another `signature`."""
+        content = io.BytesIO(self.path.read_bytes())
+        with h5py.File(content, "r+") as file:
+            file.attrs["signature"] = signature
+        write_atomically(self.path, content.getbuffer())
+
     def found(self) -> Found:
         return Found(
             self.domain, self.rows, self.classes, self.strings("paths"), self.facts.get("images", "")
