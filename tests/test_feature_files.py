@@ -176,3 +176,19 @@ def test_published_files(real_data, file, dataset, domain, shape):
     assert features.shape == shape
     images = real_data / "office31" / domain / "images"
     assert all(labels.count(name) == len(list((images / name).iterdir())) for name in set(labels))
+
+
+def test_a_header_of_numbers_is_never_a_sample():
+    table = frame(NAMES[Y], "species").set_axis([400, 450, 500, "species"], axis=1)
+    table.to_csv("a.csv", index=False)
+    assert "--label-column 'species'" in cli("import", "own", "--backbone", "x", "a=a.csv", code=1).stderr
+    assert imported("a.csv", label_column="species")[1] == list(NAMES[Y])
+    table.drop(columns="species").to_csv("b.csv", index=False)
+    assert udabench.predict("1nn", "a.csv", "b.csv", label_column="species").labels.tolist() == list(NAMES[Y])
+
+
+@pytest.mark.parametrize("header", ["", "u,v,w,label\n"])
+def test_a_first_sample_that_counts_is_no_header(header):
+    Path("a.csv").write_text(header + "1,2,3,cat\n" + "5,3,2,dog\n4,4,1,emu\n" * 40 + "7,1,1,cat")
+    features, labels = imported("a.csv")
+    assert (features[0].tolist(), len(labels)) == ([1, 2, 3], 82)

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from support import cli, import_arrays, runs, shifted
+from support import cli, import_arrays, runs, shifted, write_tree
 
 GOOD = {"features": np.eye(4), "labels": [0, 0, 1, 1]}
 
@@ -68,3 +68,32 @@ def test_names_cannot_leave_the_home(home):
     assert all(file.path.parent == home / "data/imported" for file in files)
     assert len(runs("1nn", "--suite", "../up", "--seeds", 1)) == 2
     assert len(list(home.glob("results/*/*.json"))) == 2
+
+
+def test_a_damaged_import_stops_only_its_own_runs():
+    (file, *_) = import_arrays("own", dict.fromkeys("abc", GOOD))
+    import_arrays("own", dict.fromkeys("ab", GOOD), "sound")
+    import_arrays("other", dict.fromkeys("ab", GOOD))
+    file.path.write_bytes(file.path.read_bytes()[:100])
+    assert len(runs("1nn", "--suite", "other", "--seeds", 1)) == 2
+    assert len(runs("1nn", "--suite", "own", "--backbone", "sound", "--seeds", 1)) == 2
+    assert all("own" in cli("list", what).stdout for what in ("suites", "datasets"))
+    assert "--replace" in cli("run", "1nn", "--suite", "own", "--backbone", "made-up", code=1).stderr
+    cli("import", "own", "--backbone", "made-up", "a=domain0.npz", "--replace")
+    assert len(runs("1nn", "--suite", "own", "--backbone", "made-up", "--seeds", 1)) == 6
+
+
+def test_imports_that_hide_images_say_so():
+    cli("data", "add", "own", write_tree("tree", "abc"))
+    import_arrays("own", dict.fromkeys("ab", GOOD), "pixels")
+    done = cli("run", "1nn", "--suite", "own", "--backbone", "pixels", "--jobs", 1)
+    assert "not its images. They leave out the domain c" in done.stderr
+    assert "The features were imported" in done.stdout
+
+
+def test_mistyped_names_are_refused():
+    np.savez("a.npz", **GOOD)
+    command = ["import", "own", "amazon=a.npz", "--backbone"]
+    assert "Did you mean amazon" in cli(*command, "x", "--tuned-on", "amazn", code=2).stderr
+    assert "`@` is reserved" in cli(*command, "ViT-L/14@336px", code=2).stderr
+    assert "Fine-tuned on amazon" in cli(*command, "x", "--tuned-on", "Amazon").stderr

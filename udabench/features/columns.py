@@ -8,12 +8,14 @@ from functools import cached_property
 
 import numpy as np
 
-from udabench.console import say
+from udabench.console import say, warn
 from udabench.datasets.names import align, plain, respelt_alike
 from udabench.errors import some
-from udabench.features.rows import LABEL_NAMES, PATH_NAMES, Reading, Rows
+from udabench.features.rows import LABEL_NAMES, PATH_NAMES, Reading, Rows, counts_up
 
-_INDEX_NAMES = (*PATH_NAMES, "index", "unnamed:0", "sample", "sampleid", "row")
+_INDEX_NAMES = (*PATH_NAMES, "index", "idx", "unnamed:0", "sample", "sampleid", "row")
+_LABEL_LIKE = re.compile(rf"(true)?({'|'.join(LABEL_NAMES)})(id|idx|index|code|num|number|name|true)?")
+_SURE_COUNT = 10  # consecutive numbers that no feature has by chance
 _QUANTITY = re.compile(r"\W{0,3}\d[\d\W]*(?<!\.)[^\d.]{0,4}")  # such as $1,200.50 or 12 kg, but not 1.jpg
 _ASK = "Pass --label-column with its name, or first, last or none"
 
@@ -23,6 +25,7 @@ class Table:
     header: Sequence[str]  # empty without one
     numbers: Mapping[int, np.ndarray]  # by column
     texts: Mapping[int, Sequence[str]]  # by column
+    spelt: Mapping[int, Sequence[str]]  # the numbers that may be names, as written
     lines: Sequence[int]  # each row's line in the file
     faults: Mapping[int, tuple[int, str]]  # by column of numbers, the first line and cell that has none
 
@@ -41,8 +44,8 @@ class Table:
         return sorted(column for name in names for column in self._by_name.get(name, []))
 
     def cells(self, column: int) -> Sequence[str]:
-        if column in self.texts:
-            return self.texts[column]
+        if cells := self.texts.get(column) or self.spelt.get(column):
+            return cells
         return [f"{value:.17g}" for value in self.numbers[column]]
 
     def check(self, column: int) -> None:
@@ -65,18 +68,26 @@ def as_labels(cells: Sequence[str]) -> np.ndarray:
     return np.array(respelt_alike(cells) if None in numbers else numbers)
 
 
+def may_name_rows(header: Sequence[str], column: int) -> bool:
+    return column == 0 or any(plain(name) in _INDEX_NAMES for name in header[column : column + 1])
+
+
 def table_rows(table: Table, reading: Reading) -> Rows:
     named = table.called(LABEL_NAMES)
     filled = [column for column, cells in table.texts.items() if any(cells) or column in named]
     columns = sorted([*table.numbers, *filled])
     asked = None if reading.width else _asked_for(table, columns, reading.label_column)
-    ids = [column for column in columns if column != asked and _names_rows(table, column, columns[0])]
+    labelling = [column for column in columns if _headed_as_labels(table, column)]
+    taken = {asked, *labelling, *(align(reading.columns, table.header) if reading.width else ())}
+    ids = [column for column in columns if column not in taken and _names_rows(table, column, columns[0])]
     rest = [column for column in columns if column not in ids]
     if reading.width:
-        label, features = None, _fitting(table, rest, reading)
+        label, features = None, _fitting(table, [c for c in rest if c not in labelling], reading)
     else:
         label = asked if reading.label_column else _label_column(table, rest)
-        features = [column for column in rest if column != label]
+        features = [column for column in rest if column != label and column not in labelling]
+        if others := [table.name(column) for column in labelling if column != label]:
+            warn(f"Leaving out {some(others)}, headed as labels. A feature needs another name.")
     for column in features:
         if column in table.texts:
             line, cell = next(
@@ -89,12 +100,22 @@ def table_rows(table: Table, reading: Reading) -> Rows:
         table.check(column)
     if not features:
         raise ValueError("it has no columns of features")
+    telling = [*table.texts, *table.called(PATH_NAMES), *table.called(_INDEX_NAMES), *ids]  # the best first
     return Rows(
         np.stack([table.numbers[column] for column in features], axis=1),
         np.array([]) if label is None else _labels(table, label),
-        table.cells(next((column for column in ids if column in table.texts), ids[-1])) if ids else (),
+        table.cells(min(ids, key=telling.index)) if ids else (),
         [table.header[column] for column in features if table.header],
+        places=features,
+        counters=[table.header[c] for c in ids if c in table.numbers and table.header and table.header[c]],
     )
+
+
+def _headed_as_labels(table: Table, column: int) -> bool:
+    """Such as `label` or `class_id`. A `y` is a coordinate if it has fractions, or lies beside an `x`."""
+    if column in table.called(["y"]):
+        return _may_be_labels(table, column) and (column in table.texts or not table.called(["x"]))
+    return bool(table.header and _LABEL_LIKE.fullmatch(plain(table.header[column])))
 
 
 def _asked_for(table: Table, columns: Sequence[int], name: str | None) -> int | None:
@@ -108,20 +129,25 @@ def _asked_for(table: Table, columns: Sequence[int], name: str | None) -> int | 
 
 
 def _names_rows(table: Table, column: int, first: int) -> bool:
-    """An index or file name: headed as one, text that never repeats, or a first column that counts rows."""
+    """An index or file name: headed as one, text that never repeats, or numbers that count the rows."""
     if column in table.called(LABEL_NAMES):
         return False
     if column in table.called(_INDEX_NAMES) or (column == first and table.header and not table.header[first]):
-        return column in table.texts or _is_whole(table.numbers[column]) or len(table.lines) == 1
+        return column in table.texts or not (table.numbers[column] % 1 > 0).any() or len(table.lines) == 1
     if cells := table.texts.get(column):
         distinct = len(set(cells)) == len(cells) and (len(cells) > 2 or column == first)
         guessed = distinct and not _are_quantities(cells)
     else:
         values = table.numbers[column]
-        guessed = column == first and len(values) > 3 and values[0] in (0, 1) and all(np.diff(values) == 1)
+        guessed = (column == first and len(values) > 3 and counts_up(values)) or _is_counter(values)
     if guessed:
         say(f"Taking {table.name(column)} for the rows' names, not for a feature.")
     return guessed
+
+
+def _is_counter(values: np.ndarray) -> bool:
+    """Consecutive whole numbers, from any start and in any order."""
+    return len(values) >= _SURE_COUNT and values[0] % 1 == 0 and bool((np.diff(np.sort(values)) == 1).all())
 
 
 def _label_column(table: Table, columns: Sequence[int]) -> int | None:
@@ -165,7 +191,6 @@ def _fitting(table: Table, columns: list[int], reading: Reading) -> list[int]:
     places = align(reading.columns, table.header)
     if places and len(set(places) - {-1}) == len(places):
         return places
-    columns = [c for c in columns if c not in table.called(LABEL_NAMES) or not _may_be_labels(table, c)]
     if len(columns) - 1 != reading.width:
         return columns
     label = _asked_for(table, columns, reading.label_column)

@@ -3,17 +3,19 @@
 import dataclasses
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
+from urllib.parse import unquote
 
 from udabench.console import warn
 from udabench.datasets.dataset import Dataset, Found
 from udabench.datasets.files import blaming
-from udabench.datasets.local import declaration, warn_of_mismatches
-from udabench.datasets.names import ordered, plain
+from udabench.datasets.local import added_domains, declaration, warn_of_mismatches
+from udabench.datasets.names import align, ordered, plain, unmatched
 from udabench.errors import UdabenchError, some, unknown
-from udabench.features.file import FeatureFile, feature_path, readable_files, write_features
+from udabench.features.file import DamagedFileError, FeatureFile, feature_path, readable_files, write_features
 from udabench.features.label import Label
+from udabench.features.leaks import without_leaks
 from udabench.features.reading import read_rows
-from udabench.features.rows import Reading
+from udabench.features.rows import Reading, Rows
 from udabench.home import data_folder, file_name
 from udabench.plugins.registry import PluginFiles, Registry
 
@@ -40,20 +42,22 @@ def import_features(
     inputs, label_files = dataset.by_domain(files), dataset.by_domain(labels or {})
     for domain in label_files.keys() - inputs.keys():
         raise unknown("domain among the files", domain, inputs)
-    stored = imported_files(name, label)
-    domains = {*dataset.domain_names, *inputs, *(file.domain for file in stored)}
+    domains = {
+        *dataset.domain_names,
+        *added_domains(name),
+        *inputs,
+        *(f.domain for f in imported_files(name)),
+    }
     seen = {domain: _tuning(tuned_on, domain, file, dataset, domains) for domain, file in inputs.items()}
     paths = {d: feature_path(imports_folder(), name, d, label, *filter(None, [seen[d]])) for d in inputs}
     if not replace and (taken := [domain for domain, path in paths.items() if path.exists()]):
         raise UdabenchError(f"{name} already has {label} features of {some(taken)}. Pass --replace.")
 
-    others = [file for file in stored if file.path not in paths.values()]
+    others = [file for file in imported_files(name, label) if file.path not in paths.values()]
     columns = next(filter(None, (file.strings("columns") for file in others)), ())
-    reading = Reading(features_key, label_column, columns=columns)
-    rows, names = {}, {}
+    rows = _read_domains(inputs, label_files, Reading(features_key, label_column, columns=columns))
+    names = {}
     for domain, file in inputs.items():
-        rows[domain] = read_rows(file, reading, label_files.get(domain))
-        reading = dataclasses.replace(reading, columns=reading.columns or rows[domain].columns)
         with blaming(file):
             names[domain] = dataset.class_names(rows[domain].class_names(dataset.classes, labels_from))
     _check_widths([(f.domain, f.width) for f in others] + [(d, r.features.shape[1]) for d, r in rows.items()])
@@ -80,18 +84,55 @@ def imports_folder() -> Path:
 
 
 def imported_datasets() -> set[str]:
-    return {file.facts["dataset"] for file in readable_files(imports_folder())}
+    """Also those whose files are all damaged."""
+    readable = {file.path: file.facts["dataset"] for file in readable_files(imports_folder())}
+    paths = imports_folder().glob("*--*.h5")
+    return {readable.get(path) or unquote(path.name.partition("--")[0]) for path in paths}
 
 
 def imported_files(dataset: str, backbone: str | None = None) -> list[FeatureFile]:
-    files = map(FeatureFile.open, sorted(imports_folder().glob(f"{file_name(dataset)}--*.h5")))
+    """Those that can be read; see `check_imports`."""
+    files = readable_files(imports_folder(), f"{file_name(dataset)}--*.h5")
     return [f for f in files if f.facts["dataset"] == dataset and backbone in (None, f.facts["backbone"])]
+
+
+def check_imports(dataset: str, backbone: str = "") -> None:
+    """Refuse a damaged file, which a run would take for an absent domain. Only its name says what it was."""
+    for path in sorted(imports_folder().glob(f"{file_name(dataset)}--*--{file_name(backbone)}*.h5")):
+        try:
+            FeatureFile.open(path)
+        except DamagedFileError as error:
+            raise DamagedFileError(f"{path} is damaged. Import it again, with --replace.") from error
+
+
+def _read_domains(files: Mapping[str, Path], labels: Mapping[str, Path], reading: Reading) -> dict[str, Rows]:
+    """With their columns in one order: that of earlier imports, or else of the first header."""
+    columns, domains = reading.columns, {}
+    for domain, file in files.items():
+        domains[domain] = read_rows(file, reading, labels.get(domain))
+        reading = dataclasses.replace(reading, columns=reading.columns or domains[domain].columns)
+    for domain, rows in without_leaks(domains, files).items():
+        columns = columns or rows.columns
+        with blaming(files[domain]):
+            if rows.columns and len(rows.columns) != len(columns):
+                odd = some([*unmatched(rows.columns, columns), *unmatched(columns, rows.columns)])
+                raise ValueError(
+                    f"it has {len(rows.columns)} columns of features, but another domain {len(columns)}. "
+                    f"Only one of them has: {odd}"
+                )
+            domains[domain] = rows.in_order_of(columns)
+    return domains
 
 
 def _tuning(stated: str | None, domain: str, file: Path, dataset: Dataset, domains: Collection[str]) -> str:
     """The domain that a file's network was fine-tuned on. Published files say it as `<source>_<domain>`."""
+    if stated == "none":
+        return ""
     if stated:
-        return "" if stated == "none" else dataset.domain_name(stated)
+        known = sorted(domains)
+        if (place := align([dataset.domain_name(stated)], known)[0]) < 0:
+            raise unknown("--tuned-on domain", stated, known)
+        return known[place]
     spellings = {plain(name): name for name in domains} | dataset.spellings
     spellings = {name[0].lower(): name for name in dataset.domain_names} | spellings
     words = file.stem.split("_")

@@ -6,7 +6,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from udabench.errors import UsageError, unknown
+from udabench.errors import UsageError, some, unknown
 
 PREPROCESSINGS = ("native", "squash")
 MAX_IMAGE_SIZE = 2048
@@ -35,6 +35,11 @@ class Label:
         label = cls(ALIASES.get(backbone, backbone), preprocess or "native", image_size, beside)
         for option in options:
             sized = option.isdecimal()
+            if not sized and option not in PREPROCESSINGS:
+                raise UsageError(
+                    f"In '{text}', '{option}' is no image size or preprocessing ({some(PREPROCESSINGS)}). "
+                    "In a name, `@` is reserved for these, and `+` for two sets of features side by side."
+                )
             label = replace(label, image_size=int(option)) if sized else replace(label, preprocess=option)
         return label
 

@@ -33,7 +33,7 @@ def read_rows(path: Path, reading: Reading, labels: Path | None = None) -> Rows:
             raise ValueError(f"save it in one of these formats: {some([*_ARRAYS, *_TABLES], 20)}")
         if labels:
             rows = arrays.upright(replace(rows, labels=_read_labels(labels, rows.features.shape)), None)
-        return rows.checked().in_order_of(reading.columns)
+        return rows.checked()
 
 
 def _read_labels(path: Path, counts: tuple[int, ...]) -> np.ndarray:

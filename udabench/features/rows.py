@@ -1,12 +1,14 @@
 """Rows of features as a user's file holds them."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from udabench.datasets.names import align, name_numbers
+from udabench.console import warn
+from udabench.datasets.names import align, name_numbers, unmatched
 from udabench.errors import some
 
 MAX_VALUES = 2**31  # in one file: 8 GiB as float32
@@ -34,7 +36,7 @@ class Reading:
     features_key: str | None = None  # the array with the features
     label_column: str | None = None  # a column's or an array's name; or "first", "last" or "none"
     width: int | None = None  # known if the rows must fit a model; their labels are then dropped
-    columns: Sequence[str] = ()  # the names of that model's columns, if it has any
+    columns: Sequence[str] = ()  # the names of that model's columns, or of another domain's
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,8 @@ class Rows:
     paths: Sequence[str] = ()
     columns: Sequence[str] = ()  # a table's header
     classes: Sequence[str] = ()  # what the file says that its numbers stand for
+    places: Sequence[int] = ()  # in a table, the column that each feature came from
+    counters: Sequence[str] = ()  # in a table, the names of the columns that number its rows
 
     def checked(self) -> "Rows":
         """With finite float32 features, and as many labels and paths as rows."""
@@ -92,14 +96,31 @@ class Rows:
 
     def in_order_of(self, columns: Sequence[str]) -> "Rows":
         """Two headers that name the same columns in different orders mean the same features."""
-        places = align(columns, self.columns)
-        if len(columns) != len(self.columns) or all(place in (-1, n) for n, place in enumerate(places)):
+        if len(columns) != len(self.columns) or list(columns) == list(self.columns):
             return self
+        places = align(columns, self.columns)
         if sorted(places) == list(range(len(places))):
             return replace(self, features=self.features.take(places, axis=1), columns=columns)
-        if all(name.isdecimal() or name[1:].isdecimal() for name in (*columns, *self.columns)):
-            return self  # numbered from 0 in one file, and from 1 in the other
-        raise ValueError(f"its columns ({some(self.columns)}) are not the other domain's ({some(columns)})")
+        if _are_numbered(columns) and _are_numbered(self.columns):
+            return self  # from 0 in one file, and from 1 in the other
+        if set(places) == {-1}:
+            warn(f"No column names agree, so {some(self.columns)} are taken for {some(columns)}, in order.")
+            return self
+        ours, theirs = unmatched(self.columns, columns), unmatched(columns, self.columns)
+        raise ValueError(
+            f"its columns are not the other domain's: it has {some(ours or self.columns)} "
+            f"in place of {some(theirs or columns)}"
+        )
+
+
+def counts_up(values: Sequence[float] | np.ndarray) -> bool:
+    """0, 1, 2 and so on, or the same from 1."""
+    return values[0] in (0, 1) and bool((np.diff(values) == 1).all())
+
+
+def _are_numbered(columns: Sequence[str]) -> bool:
+    digits = [re.sub(r"^\D*", "", name) for name in columns]
+    return all(map(str.isdecimal, digits)) and counts_up(list(map(int, digits)))
 
 
 def check_size(shape: Sequence[int]) -> None:

@@ -7,11 +7,11 @@ from udabench.console import warn
 from udabench.datasets.dataset import Dataset
 from udabench.datasets.fetching import offer_to_fetch
 from udabench.datasets.images import Images
-from udabench.datasets.local import has_images, image_root, registered_images
+from udabench.datasets.local import added_domains, has_images, image_root, registered_images
 from udabench.errors import UdabenchError, UsageError, some
 from udabench.features.cache import Cache
 from udabench.features.file import FeatureFile, readable_files
-from udabench.features.importing import imported_files
+from udabench.features.importing import check_imports, imported_files
 from udabench.features.label import Label, joined
 from udabench.features.views import Features, side_by_side
 from udabench.home import cache_folder
@@ -37,6 +37,8 @@ class FeatureSource:
         imports = sorted({file.facts["backbone"] for file in imported_files(dataset.name)})
         backbone = request.backbone or _default_backbone(dataset, standard, imports)
         label = Label.parse(backbone, request.preprocess, request.image_size)
+        for name in {str(label), *map(str, label.parts)} if request.backbone else [""]:
+            check_imports(dataset.name, name)
         self._parts = [
             _Imported(dataset, part)
             if str(part) in imports
@@ -54,6 +56,11 @@ class FeatureSource:
         return {domain: side_by_side([files[domain] for files in parts]) for domain in domains}
 
     @property
+    def imported(self) -> bool:
+        """Whether a user's features stand where a reader would expect extracted ones."""
+        return any(isinstance(part, _Imported) and not part.ready_made for part in self._parts)
+
+    @property
     def fine_tuned(self) -> bool:
         """Whether the features depend on the source."""
         return any(isinstance(part, _Imported) and part.fine_tuned for part in self._parts)
@@ -64,6 +71,13 @@ class _Imported:
         self.label = label
         self._files = imported_files(dataset.name, str(label))
         self.fine_tuned = any(file.tuned_on for file in self._files)
+        self.ready_made = label.backbone.lower().startswith(tuple(dataset.ready_made))
+        if has_images(dataset.name) and not self.ready_made:
+            absent = some(sorted({*added_domains(dataset.name)} - {file.domain for file in self._files}))
+            warn(
+                f"The imported {label} features of {dataset.name} are used, not its images."
+                + f" They leave out the domain {absent}." * bool(absent)
+            )
 
     def labelled_domains(self, source: str | None) -> set[str]:
         return {file.domain for file in self._usable(source) if file.classes}

@@ -17,6 +17,7 @@ from udabench.datasets.lists import is_list, read_list, with_class_names
 from udabench.errors import UdabenchError, UsageError
 from udabench.features.cache import Cache
 from udabench.features.label import Label, joined
+from udabench.features.leaks import without_leaks
 from udabench.features.reading import read_rows
 from udabench.features.rows import Reading, Rows
 from udabench.features.views import side_by_side
@@ -63,7 +64,7 @@ class Reader:
         elif _is_path(data):
             rows = read_rows(_path(data), reading, _path(labels) if labels else None)
             with blaming(_path(data)):
-                samples = _samples(rows)
+                samples = _samples(without_leaks({"": rows}, {"": _path(data)})[""])
         else:
             samples = _from_arrays("source", data, labels, ())
         if not samples.labels:
@@ -78,7 +79,8 @@ class Reader:
         if are_images(data):
             samples = self._encoded(_unlabelled_images(_path(data)))
         elif _is_path(data):
-            samples = _samples(read_rows(_path(data), reading))
+            with blaming(_path(data)):
+                samples = _samples(read_rows(_path(data), reading).in_order_of(reading.columns))
         else:
             samples = _from_arrays("target", data, None, reading.columns)
         if (width := samples.features.shape[1]) != reading.width:
@@ -120,12 +122,16 @@ def _anchored(label: Label) -> Label:
 def _images(path: Path) -> ImageFiles:
     """All in a list, or below a folder."""
     if path.is_dir():
-        if not (names := image_names(path)):
-            raise UdabenchError(f"{path} has no images.")
-        return ImageFiles(path, names, [])
+        return _not_empty(ImageFiles(path, image_names(path), []))
     if is_list(path):
         return read_list(path, [path.parent, path.parent.parent, Path.cwd()])
     return ImageFiles(path.parent, [path.name], [], path)
+
+
+def _not_empty(images: ImageFiles) -> ImageFiles:
+    if not images.names:
+        raise UdabenchError(f"{images.folder} has no images.")
+    return images
 
 
 def _unlabelled_images(path: Path) -> ImageFiles:
@@ -133,8 +139,9 @@ def _unlabelled_images(path: Path) -> ImageFiles:
 
 
 def _labelled_images(path: Path) -> ImageFiles:
-    images = _images(path)
-    return read_domain(path) if path.is_dir() else with_class_names({"": images}, Dataset(""))[""]
+    if path.is_dir():
+        return _not_empty(read_domain(path))
+    return with_class_names({"": _images(path)}, Dataset(""))[""]
 
 
 def _samples(rows: Rows) -> Samples:

@@ -40,6 +40,7 @@ def prepare(suite: Suite, tasks: Iterable[str], request: FeatureRequest, registr
             task = ready[pair] = _task_files(suite, pair, files)
             data = [remark for domain in suite.domains(pair) for remark in about[domain]]
             remarks[pair] = [*absences, *data, *task.remarks(suite.target_sizes.get(pair[1]))]
+            remarks[pair] += ["The features were imported."] * features.imported
     return Protocol(suite, str(features.label), len(all_pairs), ready, remarks)
 
 
