@@ -95,6 +95,46 @@ def test_misuse_names_its_cause(arguments, code, cause):
     assert cause in cli("predict", *arguments, "--plugin", write_method(predicting(99)), code=code).stderr
 
 
+def labelled(target):
+    Path("source.csv").write_text("h,w,label\n0.1,0.2,cat\n0.8,0.9,dog\n0.2,0.1,cat")
+    Path("target.csv").write_text(target)
+    return udabench.predict("1nn", "source.csv", "target.csv")
+
+
+@pytest.mark.parametrize("ids", [["007", "010"], ["1234567890123456789", "1234567890123456788"]])
+def test_ids_keep_their_spelling(ids):
+    assert labelled("h,id,w\n" + "".join(f"0.1,{name},0.2\n" for name in ids)).samples == ids
+
+
+@pytest.mark.parametrize(
+    ("target", "cause"),
+    [
+        ("h,w\n0.1,0.2\n,\n0.3,0.4", "line 3 has no values"),
+        ("h,w\nNA,NA\n0.1,0.2\n0.3,0.4", "line 2, column 1"),
+        ("h,age\n0.1,0.2\n0.3,0.4", "age in place of w"),
+    ],
+)
+def test_a_target_that_would_be_misread_is_refused(target, cause):
+    with pytest.raises(udabench.UdabenchError, match=cause):
+        labelled(target)
+
+
+def test_renamed_columns_go_by_position_with_a_warning(capsys):
+    assert labelled("height,width\n0.1,0.2\n\n0.9,0.9\n,\n").labels.tolist() == ["cat", "dog"]
+    assert "No column names agree" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("method", ["linear", "source-only:steps=10,batch_size=16"])
+def test_a_column_in_large_units_drowns_nothing(method, capsys):
+    income = np.random.default_rng(0).normal(5e4, 1e4, (2, len(SOURCE)))
+    source, target = np.c_[SOURCE, income[0]], np.c_[TARGET, income[1]]
+    predictions = udabench.predict(method, (source, LABELS), target, save="model")
+    assert "rescaled" in capsys.readouterr().err
+    assert (predictions.labels == TRUTH).mean() > 0.7
+    again = udabench.load_model("model").predict(target)
+    np.testing.assert_allclose(again.probabilities, predictions.probabilities, atol=1e-5)
+
+
 @pytest.fixture
 def network():
     import timm

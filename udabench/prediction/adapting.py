@@ -23,6 +23,7 @@ from udabench.prediction.samples import Data, Reader, are_images
 from udabench.prediction.saved import AdaptedModel, Predictions, Signature, check_savable
 from udabench.protocols.suite import Suite
 from udabench.protocols.tasks import content_order
+from udabench.training.model import Rescale
 
 
 def predict(
@@ -71,10 +72,11 @@ def predict(
     classes = ordered(known.labels)
     numbers = {name: number for number, name in enumerate(classes)}
     order = content_order(unknown.features)
+    rescale = _rescale(torch.from_numpy(known.features))
     task = Task(
-        torch.from_numpy(known.features).to(where),
+        rescale(torch.from_numpy(known.features)).to(where),
         torch.tensor([numbers[name] for name in known.labels], device=where),
-        torch.from_numpy(unknown.features[order]).to(where),
+        rescale(torch.from_numpy(unknown.features[order])).to(where),
         len(classes),
         seed,
     )
@@ -86,14 +88,23 @@ def predict(
     seed_generators(seed)
     try:
         with redirect_stdout(sys.stderr):
-            predictions = AdaptedModel(chosen, chosen.fit(task), signature, registry, where).label(
-                unknown, order
-            )
+            model = AdaptedModel(chosen, chosen.fit(task), rescale, signature, registry, where)
+            predictions = model.label(unknown, order)
     except Exception as error:
         raise UdabenchError(f"{chosen.name} failed: {explain(error, chosen.__module__)}") from error
     if save:
         predictions.model.save(save)
     return predictions
+
+
+def _rescale(source: torch.Tensor) -> torch.nn.Module:
+    """Features stay as they are, unless a few columns would drown the rest."""
+    if not Rescale.lopsided(source):
+        return torch.nn.Identity()
+    say("A few columns hold nearly all the variance, so the columns are rescaled by the source's spreads.")
+    rescale = Rescale(source.shape[1])
+    rescale.fit(source)
+    return rescale
 
 
 def _as_given(classes: Sequence[str]) -> Sequence[str] | Sequence[int]:

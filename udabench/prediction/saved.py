@@ -23,11 +23,13 @@ from udabench.plugins.registry import PluginFiles, Registry
 from udabench.prediction.samples import Data, Reader, Samples
 from udabench.reports.formats import spreadsheet_cell
 from udabench.runs import outcome
+from udabench.training.model import Rescale
 
 if TYPE_CHECKING:
     import pandas as pd
 
 FORMAT_VERSION = 1
+_RESCALE = "udabench/rescale/"  # sets its tensors apart from the predictor's
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,7 @@ class AdaptedModel:
 
     method: Method
     predictor: Predictor = field(repr=False)
+    rescale: torch.nn.Module = field(repr=False)  # precedes the predictor, on the CPU
     signature: Signature = field(repr=False)
     registry: Registry = field(repr=False)
     device: torch.device = field(repr=False)  # the predictor's
@@ -72,7 +75,7 @@ class AdaptedModel:
 
     def label(self, samples: Samples, order: np.ndarray) -> "Predictions":
         """The predictor sees the rows in the given order; the result has the input's."""
-        rows = torch.from_numpy(samples.features[order]).to(self.device)
+        rows = self.rescale(torch.from_numpy(samples.features[order])).to(self.device)
         probabilities = outcome.predict(self.predictor, rows, len(self.signature.classes))[order.argsort()]
         return Predictions(samples.names or range(1, len(order) + 1), probabilities, self)
 
@@ -81,9 +84,8 @@ class AdaptedModel:
         check_savable(self.method)
         if not isinstance(self.predictor, torch.nn.Module):
             raise UdabenchError(f"{self.method.name} cannot be saved: its predictor has no `state_dict`.")
-        state = {
-            name: value.cpu().contiguous().clone() for name, value in self.predictor.state_dict().items()
-        }
+        tensors = self.predictor.state_dict() | self.rescale.state_dict(prefix=_RESCALE)
+        state = {name: value.cpu().contiguous().clone() for name, value in tensors.items()}
         about = {
             "format_version": FORMAT_VERSION,
             "method": self.method.name,
@@ -148,6 +150,9 @@ def load_model(path: str | Path, *, plugins: PluginFiles = ()) -> AdaptedModel:
         if about["format_version"] > FORMAT_VERSION:
             raise ValueError(f"it has format {about['format_version']}, which needs a newer udabench")
         (variant,) = configure([about["method"]], registry.methods, {}, about["settings"], None)
-        predictor = variant.method.restore(safetensors.torch.load(file.read_bytes()))
-        signature = Signature(**about["signature"])
-    return AdaptedModel(variant.method, predictor, signature, registry, torch.device("cpu"))
+        signature, state = Signature(**about["signature"]), safetensors.torch.load(file.read_bytes())
+        scales = {name.removeprefix(_RESCALE): state.pop(name) for name in list(state) if _RESCALE in name}
+        rescale = Rescale(signature.width) if scales else torch.nn.Identity()
+        rescale.load_state_dict(scales)
+        predictor = variant.method.restore(state)
+    return AdaptedModel(variant.method, predictor, rescale, signature, registry, torch.device("cpu"))
