@@ -92,6 +92,6 @@ def _is_header(
                 f"line {place} may be a header, or the only sample of a class '{cells[column]}'. "
                 f"If it is a header, pass --label-column '{cells[column]}'; if not, put one above it"
             )
-    if len(numbers) > 2 and monotonic and stands_out and not words:
+    if len(numbers) == len(cells) > 2 and monotonic and stands_out:
         warn(f"Taking line {place} for a sample. If it is a header, put a letter before each of its numbers.")
     return False
