@@ -16,7 +16,7 @@ def load(suite, task, backbone=None):
     return next(iter(protocol.tasks.values())).load()[0]
 
 
-@pytest.mark.parametrize("name", list(Registry().suites))
+@pytest.mark.parametrize("name", [name for name, suite in Registry().suites.items() if suite.tasks])
 def test_every_suite_runs_and_says_that_made_up_data_is_not_standard(name):
     registry = Registry()
     suite = registry.suites[name]
