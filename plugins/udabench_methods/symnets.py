@@ -17,20 +17,30 @@ class SymNets(Deep):
     """A source and a target classifier, whose joint softmax also tells the domains apart.
 
         classifiers: CE(F_s) + CE(F_t) on the source - domain_weight · [mean_s log S + mean_t log(1 - S)]
-        encoder: -mean_s log(P_y · P_y+K) / 2 + weight · ramp · mean_t [H(P_:K + P_K:) - log(S · (1 - S)) / 2]
+        encoder: -mean_s log(P_y · P_y+K) / 2
+                 + weight · ramp · mean_t [entropy_weight · H(P_:K + P_K:) - log(S · (1 - S)) / 2]
 
     P is the softmax over both classifiers' logits, and S its mass on F_s. F_t predicts. The head's encoder
-    stands in for the paper's backbone. It moves as fast as the classifiers, and at the paper's
-    domain_weight of 1 their game oscillates and spoils F_t.
+    stands in for the paper's backbone, and moves as fast as the classifiers. At the paper's weights of 1,
+    their game oscillates and the entropy empties whole classes.
     """
 
     name = "symnets"
     family = "adversarial"
     paper = "Zhang, Tang, Jia and Tan, CVPR 2019: Domain-Symmetric Networks for Adversarial Domain Adaptation"
-    presets = {"paper": {"epochs": 200, "lr_decay": 10.0, "weight_decay": 1e-4, "domain_weight": 1.0}}
+    presets = {
+        "paper": {
+            "epochs": 200,
+            "lr_decay": 10.0,
+            "weight_decay": 1e-4,
+            "domain_weight": 1.0,
+            "entropy_weight": 1.0,
+        }
+    }
 
     weight: float = 1.0
     domain_weight: float = 0.1
+    entropy_weight: float = 0.1
 
     def build(self, model: Model, task: udabench.Task) -> None:
         model.source_classifier = blocks.linear(model.width, model.num_classes)
@@ -45,7 +55,8 @@ class SymNets(Deep):
         fixed = linear(rows, weight.detach(), bias.detach()).unflatten(1, (2, -1))
         joint = fixed - fixed.logsumexp((1, 2), keepdim=True)
         masses = logits.logsumexp(2)
-        confusion = blocks.entropy(joint[n:].exp().sum(1)).mean() - joint[n:].logsumexp(2).mean()
+        entropy = blocks.entropy(joint[n:].exp().sum(1)).mean()
+        confusion = self.entropy_weight * entropy - joint[n:].logsumexp(2).mean()
         return {
             "cross_entropy": cross_entropy(logits[:n, 0], labels) + cross_entropy(logits[:n, 1], labels),
             "domain": 2 * self.domain_weight * blocks.domain_loss(masses[:, 0] - masses[:, 1], n),
