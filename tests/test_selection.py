@@ -149,6 +149,16 @@ def test_a_sweep_resumes_and_a_new_grid_replaces_the_old_in_reports(toy):
     assert [record.selection["grid"] for record in udabench.report("toy").records] == [{"c": "1,2,3"}] * 2
 
 
+def test_scores_are_reused_until_the_validator_is_edited(toy):
+    def judged(scores):
+        found = noisy(
+            "--grid", "noise=0,3", *validator(f"open('calls', 'ab', 0).write(b'.'); return {scores}")
+        )
+        return found["mine (noise by judge)"]["settings"]["noise"], Path("calls").read_text()
+
+    assert [judged([0, 1]), judged([0, 1]), judged([1, 0])] == [(3, "."), (3, "."), (0, "..")]
+
+
 def test_stacked_refits_agree_with_single_ones(toy, home):
     def scores(stack):
         results = udabench.sweep(

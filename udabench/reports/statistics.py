@@ -112,8 +112,8 @@ def comparison_table(table: Table, baseline: str) -> Table:
 
     count, base = len(table.tasks), _baseline(table, baseline)
     notes = [
-        "Paired t-tests over tasks, with seeds averaged. p is corrected for the number of methods (Holm); "
-        "the intervals are not. Unclear does not mean equal."
+        "Paired t-tests over tasks, which are taken as independent, with seeds averaged. p is corrected for "
+        "the number of methods (Holm); the intervals are not. Unclear does not mean equal."
         if count >= MIN_TASKS
         else f"Too little data to tell: a test needs {MIN_TASKS} tasks, and more seeds do not replace them.",
         "Rank is the mean over tasks. Worst is the lowest gain on a task. Negative counts negative transfer: "

@@ -2,9 +2,10 @@
 
 import math
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Unpack
 
 import numpy as np
@@ -15,6 +16,7 @@ from udabench.home import digest
 from udabench.methods.method import Task
 from udabench.plugins.frames import explain
 from udabench.plugins.source import code_digest
+from udabench.protocols.tasks import TaskFiles
 from udabench.reports.results import Results
 from udabench.results.record import ORACLE, Record, now
 from udabench.results.store import Store
@@ -73,7 +75,7 @@ class Sweep:
 
         owner = {id(variant.method): n for n, search in enumerate(swept) for variant in search.candidates}
         for on_task in group_by(runs, lambda run: run.record.task):
-            task, _ = on_task[0].files.load()
+            task = cache(partial(_without_answers, on_task[0].files))  # loaded only if a score is missing
             for rivals in group_by(on_task, lambda run: (owner[id(run.method)], run.record.seed)):
                 search = swept[owner[id(rivals[0].method)]]
                 contest = _Contest(search, [run.record.key for run in rivals], evidence, store)
@@ -81,6 +83,10 @@ class Sweep:
         tried = [evidence.records[run.record.key] for run in runs]
         failed = [record for record in evidence.records.values() if record.status == "failed"]
         return Results(records + tried * candidates, failed_trials=failed)
+
+
+def _without_answers(files: TaskFiles) -> Task:
+    return files.load()[0]
 
 
 @dataclass(frozen=True)
@@ -92,26 +98,33 @@ class _Contest:
     evidence: Evidence
     store: Store
 
-    def judge(self, task: Task, validator: Validator) -> Record:
+    def judge(self, task: Callable[[], Task], validator: Validator) -> Record:
         fits = {key: self.evidence.fits(key, validator) for key in self.keys}
         sound = [key for key in self.keys if all(fit.status == "ok" for fit in fits[key])]
-        candidates = [self.evidence.candidate(key, task, validator) for key in sound]
-        scores, problem = {}, None
+        cost, code = [fit for key in self.keys for fit in fits[key]], code_digest(type(validator))
+        stored = self.store.succeeded(self._key(validator.name))
+        newest = max((fit.created for key in sound for fit in fits[key]), default="")
+        if stored and code and stored.selection["code"] == code and stored.created > newest:
+            scores = dict(zip(self.keys, self.store.arrays(stored.key)["scores"], strict=True))
+            return self._choose(validator.name, code, {key: scores[key] for key in sound}, cost)
+        candidates = [self.evidence.candidate(key, task(), validator) for key in sound]
         try:
-            seed_generators(self.evidence.records[self.keys[0]].seed)
+            seed_generators(cost[0].seed)
             with single_threaded(), redirect_stdout(sys.stderr):
-                verdicts = [float(score) for score in validator.score(task, candidates)] if sound else []
+                verdicts = [float(score) for score in validator.score(task(), candidates)] if sound else []
             if len(verdicts) != len(sound):
                 raise ValueError(f"`score` gave {len(verdicts)} numbers for {len(sound)} candidates.")
-            scores = dict(zip(sound, verdicts, strict=True))
         except (Exception, SystemExit) as error:
             problem = f"The validator failed. {explain(error, validator.__module__)}"
-        cost = [fit for key in self.keys for fit in fits[key]]
-        return self._choose(validator.name, code_digest(type(validator)), scores, cost, problem)
+            return self._choose(validator.name, code, {}, cost, problem)
+        return self._choose(validator.name, code, dict(zip(sound, verdicts, strict=True)), cost)
 
     def oracle(self) -> Record:
         fits = [self.evidence.records[key] for key in self.keys]
         return self._choose(ORACLE, None, {fit.key: fit.score for fit in fits if fit.status == "ok"}, fits)
+
+    def _key(self, by: str) -> str:
+        return digest(self.keys, by, self.search.axes, self.search.budget)[:32]
 
     def _choose(
         self,
@@ -126,7 +139,7 @@ class _Contest:
         selection = {"validator": by, "code": code, "grid": self.search.axes, "budget": self.search.budget}
         record = replace(
             winner,
-            key=digest(self.keys, by, self.search.axes, self.search.budget)[:32],
+            key=self._key(by),
             changes=as_json(self.search.base.changes),
             selection=selection | {"candidates": len(self.keys), "usable": len(usable)},
             uses_target_labels=by == ORACLE,
