@@ -27,7 +27,7 @@ _EXPECTED = {list: "a name or a list of names", int: "a whole number", dict: "a 
 def run_experiment(file: str | Path, **options: Unpack[Options]) -> Results:
     """Do what is missing of every `[[run]]` and `[[sweep]]` in a file. Options override the file's values.
 
-    The whole file is checked before anything is computed.
+    Every block's suites, methods and settings are checked before anything is computed.
     """
     file = Path(file)
     try:
