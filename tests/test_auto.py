@@ -10,7 +10,6 @@ from udabench.results.store import Store
 from udabench_methods.auto import Auto, Graph
 from udabench_methods.baselines import Linear
 
-
 MISSED = pytest.mark.xfail(reason="amazon:caltech is 1.3 below source-only.", raises=AssertionError)
 
 
