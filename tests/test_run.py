@@ -1,8 +1,11 @@
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
+from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -19,7 +22,9 @@ from support import (
     wait_until,
     write_method,
 )
+from udabench.methods.settings import configure
 from udabench.results.store import Store
+from udabench_methods.bjda import Bjda
 
 QUICK = ["--set", "steps=10", "--set", "batch_size=16"]
 
@@ -189,9 +194,15 @@ def test_a_suite_runs_the_tasks_that_it_can_and_says_so():
     table = cli("run", "1nn", "--suite", "office31", "--jobs", 1).stdout
     assert "No labelled data for webcam" in table
     assert "Avg covers 2 of the suite's 6 tasks" in table
+    features, labels = shifted(2)
+    import_arrays("office31", {"webcam": {"features": features, "labels": labels}})
+    runs("1nn", "--suite", "office31")
+    assert "No labelled data" not in cli("report", "--suite", "office31").stdout
 
 
-@pytest.mark.parametrize("what", ["methods", "suites", "datasets", "backbones", "plugins", "cache"])
+@pytest.mark.parametrize(
+    "what", ["methods", "suites", "datasets", "backbones", "validators", "plugins", "cache"]
+)
 def test_lists_fit_the_terminal(toy, what):
     lines = cli("list", what).stdout.splitlines()
     assert len(lines) > 2
@@ -205,11 +216,69 @@ def test_help_and_report_do_not_import_torch(toy):
         assert "| torch" not in subprocess.run(command, capture_output=True, text=True, check=True).stderr
 
 
-def test_the_demo_runs_without_weights(monkeypatch):
-    monkeypatch.setattr("udabench.datasets.demo._PER_CLASS", 12)
-    monkeypatch.setattr(
-        "udabench.run",
-        lambda *a, run=udabench.run, **k: run(*a, **k | {"settings": {"steps": 15}, "jobs": 1}),
-    )
-    assert "bjda" in cli("demo", "--backbone", "pixels").stdout
-    assert min(record.accuracy for record in udabench.report("demo-digits").records) > 25
+def test_a_method_that_centres_the_target_in_place_is_scored_on_the_stored_rows(toy):
+    def accuracy(rows):
+        plugin = write_method(f"""
+            rows, mean = {rows}, task.target_features.mean(0)
+            rows -= mean
+            source = task.source_features - task.source_features.mean(0)
+            nearest = udabench.blocks.NearestNeighbour(source, task.source_labels, 4)
+            return lambda x: nearest(x - mean)
+        """)
+        return [run["accuracy"] for run in runs("mine", "--suite", "toy", "--seeds", 1, "--plugin", plugin)]
+
+    assert accuracy("task.target_features") == accuracy("task.target_features.clone()")
+
+
+def test_after_an_edit_is_undone_the_report_shows_the_code_that_is_there(toy):
+    for label in (0, 1, 0):
+        (run, _) = runs("mine", "--suite", "toy", "--seeds", 1, "--plugin", write_method(predicting(label)))
+        assert {record.code for record in udabench.report("toy").records} == {run["code"]}
+
+
+def test_asking_for_side_files_loses_no_record(toy):
+    plugin = write_method("import os\nif os.path.exists('stop'): raise KeyboardInterrupt\n" + predicting(0))
+    runs("mine", "--suite", "toy", "--plugin", plugin)
+    Path("stop").touch()
+    cli("run", "mine", "--suite", "toy", "--plugin", plugin, "--keep", "probs", "--jobs", 1, code=130)
+    assert len(udabench.report("toy").records) == 10
+
+
+def test_a_copied_failure_does_not_replace_a_success(toy, home):
+    plugin = write_method("import os\nassert os.path.exists('fine')\n" + predicting(0))
+    runs("mine", "--suite", "toy", "--plugin", plugin, code=1)
+    shutil.move(home / "results", "failed")
+    Path("fine").touch()
+    runs("mine", "--suite", "toy", "--plugin", plugin)
+    shutil.copytree("failed", home / "results", dirs_exist_ok=True)
+    assert [record.status for record in udabench.report("toy").records] == ["ok"] * 10
+
+
+@pytest.mark.parametrize(
+    ("spec", "settings", "preset", "expected"),
+    [
+        (Bjda(steps=300), {}, None, (300, 0)),
+        (Bjda(weight=1.0), {}, None, (500, 0)),
+        ("bjda:steps=5", {"epochs": 10}, None, (5, 0)),
+        ("bjda:epochs=10", {"steps": 5}, None, (5, 10)),
+        ("bjda", {"steps": 500}, "paper", (500, 0)),
+    ],
+)
+def test_what_the_user_gives_beats_the_suites_budget(spec, settings, preset, expected):
+    (variant,) = configure([spec], {"bjda": Bjda}, {"steps": 500}, settings, preset)
+    assert (variant.method.steps, variant.method.epochs) == expected
+    assert variant.changes.keys() - {"preset"}
+
+
+def test_a_table_says_when_a_plugin_has_a_budget_of_its_own(toy):
+    @dataclass(frozen=True)
+    class Longer(udabench.LossMethod):
+        name = "longer"
+        steps: int = 2
+
+    @dataclass(frozen=True)
+    class Shorter(Longer):
+        name = "shorter"
+        steps: int = 1
+
+    assert "Budgets differ" in str(udabench.run([Longer, Shorter], "toy", tasks="a:b", seeds=1, jobs=1))

@@ -16,7 +16,7 @@ from udabench.methods.method import Method, Task
 from udabench.methods.settings import MethodSpec, configure
 from udabench.plugins.frames import explain
 from udabench.plugins.registry import PluginFiles, Registry
-from udabench.runs.jobs import stackable
+from udabench.runs.jobs import device_for, stackable
 from udabench.runs.outcome import predict
 from udabench.training.loss_method import LossMethod
 
@@ -125,7 +125,7 @@ def _many_classes(method: Method) -> None:
 
 
 def _device(method: Method) -> str:
-    if (gpu := choose_device(None)).type != "cpu":
+    if (gpu := device_for(method, choose_device(None))).type != "cpu":
         _probs(method, _task(device=gpu))
         return f"Ran on {gpu}."
     task = _task()

@@ -12,6 +12,9 @@ if TYPE_CHECKING:
     from udabench.plugins.registry import Registry
 
 
+_METRICS = {"accuracy": "overall", "mean_class_accuracy": "per class"}
+
+
 def _methods(registry: "Registry") -> None:
     from udabench import LossMethod
     from udabench.methods.overview import assignments, overview
@@ -33,8 +36,13 @@ def _suites(registry: "Registry") -> None:
     from udabench.protocols.local import known_suites
 
     suites = known_suites(registry).values()
-    rows = [(s.name, s.dataset, len(s.tasks) or "all pairs", s.backbone, s.metric) for s in suites]
-    print_listing(["Suite", "Dataset", "Tasks", "Backbone", "Metric"], sorted(rows))
+    names = {suite.name for suite in suites}
+    rows = [
+        (s.name, len(s.tasks) or "all", s.backbone, _METRICS[s.metric], "yes" * (f"{s.name}-multi" in names))
+        for s in suites
+        if not (s.multi_source and s.name.removesuffix("-multi") in names - {s.name})
+    ]
+    print_listing(["Suite", "Tasks", "Backbone", "Accuracy", "Also NAME-multi"], sorted(rows))
 
 
 def _datasets(registry: "Registry") -> None:
@@ -58,11 +66,20 @@ def _backbones(registry: "Registry") -> None:
     rows += [("pixels", "grey 28×28 pixels; needs no weights")]
     rows += [(name, f"from {registry.providers['backbone', name]}") for name in registry.backbones]
     rows += [("ARCHITECTURE[.TAG]", "any pretrained timm model: https://huggingface.co/timm")]
+    rows += [("ARCHITECTURE:FILE", "a local checkpoint"), ("A+B", "two backbones side by side")]
     print_listing(["Backbone", "What it is"], rows)
 
 
+def _validators(registry: "Registry") -> None:
+    rows = [
+        (name, (cls.__doc__ or "").partition("\n")[0], cls.paper) for name, cls in registry.validators.items()
+    ]
+    print_listing(["Validator", "Prefers", "Paper"], rows)
+
+
 def _plugins(registry: "Registry") -> None:
-    _ = registry.methods, registry.datasets, registry.suites, registry.backbones  # calls every hook
+    # A hook is called when what it offers is first asked for.
+    _ = registry.methods, registry.datasets, registry.suites, registry.backbones, registry.validators
     rows = []
     for plugin, problems in registry.problems.items():
         offers = [name for (_, name), provider in registry.providers.items() if provider == plugin]
@@ -78,7 +95,10 @@ def _cache(registry: "Registry") -> None:
     print_feature_files([*readable_files(cache_folder()), *readable_files(imports_folder())])
 
 
-_LISTS = {show.__name__[1:]: show for show in (_methods, _suites, _datasets, _backbones, _plugins, _cache)}
+_LISTS = {
+    show.__name__[1:]: show
+    for show in (_methods, _suites, _datasets, _backbones, _validators, _plugins, _cache)
+}
 
 
 @click.command("list")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from udabench.arguments import listed
 from udabench.console import warn
 from udabench.datasets.local import added_datasets, declaration, has_images, image_root, registered_images
 from udabench.errors import UdabenchError, unknown
@@ -23,7 +24,7 @@ def extract(
 ) -> list[FeatureFile]:
     """Bring the cache up to date for the named datasets, or for all that are present."""
     registry = Registry(plugins)
-    names = [datasets] if isinstance(datasets, str) else list(datasets) or _present()
+    names = listed(datasets) or _present()
     if not names:
         raise UdabenchError("There is no dataset to extract. Add one with: udabench data add NAME PATH")
     labels = Label.parse(backbone, preprocess, image_size).parts

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from torch import Tensor
 
@@ -35,6 +35,12 @@ class Method(ABC):
     paper: ClassVar[str] = ""
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # named settings, such as the paper's recipe
     deterministic: ClassVar[bool] = False  # if so, one fit serves every seed
+    _given: ClassVar[frozenset[str]]  # the settings that were passed, which no suite's budget replaces
+
+    def __new__(cls, *_: Any, **settings: Any) -> Self:
+        method = super().__new__(cls)
+        object.__setattr__(method, "_given", frozenset(settings))
+        return method
 
     def __init_subclass__(cls) -> None:
         sources_of(cls)  # now, in case its file is edited before the first run

@@ -38,7 +38,7 @@ def configure(
     preset: str | None,
 ) -> list[Variant]:
     requests = [_request(member, known) for spec in specs for member in _members(spec, known)]
-    shared = _distribute(settings, [cls for cls, _ in requests])
+    shared = distribute(settings, [cls for cls, _ in requests])
     if preset:
         lacking = {cls.name for cls, _ in requests if preset not in cls.presets}
         if len(lacking) == len({cls.name for cls, _ in requests}):
@@ -101,10 +101,10 @@ def _request(spec: MethodSpec, known: Mapping[str, type[Method]]) -> tuple[type[
     if isinstance(spec, type):
         return cls, {}
     defaults = defaults_of(cls)
-    return cls, {key: value for key, value in settings_of(spec).items() if value != defaults[key]}
+    return cls, {k: v for k, v in settings_of(spec).items() if k in spec._given or v != defaults[k]}
 
 
-def _distribute(
+def distribute(
     settings: Mapping[str, Any], classes: Sequence[type[Method]]
 ) -> dict[type[Method], dict[str, Any]]:
     """A bare key goes to every method that has it, `METHOD.KEY` to that method alone."""
@@ -128,8 +128,9 @@ def _variant(cls: type[Method], recipe: Mapping[str, Any], changes: dict[str, An
     if preset and preset not in cls.presets:
         raise unknown(f"{cls.name} preset", preset, cls.presets)
     base |= cls.presets[preset] if preset else {}
-    if "steps" in changes and base.get("epochs"):
-        base["epochs"] = 0
+    lengths = [key for key in changes if key in ("steps", "epochs")]
+    if issubclass(cls, LossMethod) and lengths[-1:] == ["steps"]:
+        changes["epochs"] = 0  # of the two, the later layer's counts
     defaults = defaults_of(cls)
     for key in changes.keys() - defaults.keys():
         raise unknown(f"{cls.name} setting", key, defaults)

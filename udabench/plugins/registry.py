@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import pluggy
 
 import udabench
+from udabench.arguments import listed
 from udabench.console import warn
 from udabench.errors import UsageError, unknown
 from udabench.plugins import hooks
@@ -40,7 +41,7 @@ class Registry:
         # Built-ins come first, so that no other plugin can take one of their names.
         for entry in sorted(entry_points(group="udabench"), key=lambda e: e.module != "udabench_methods"):
             self._register(entry.value, entry.load)
-        for file in dict.fromkeys(Path(file).resolve() for file in files):
+        for file in dict.fromkeys(Path(file).resolve() for file in listed(files)):
             if not file.is_file():
                 raise UsageError(f"There is no plugin file {file}.")
             self._register(str(file), execute_file, file)

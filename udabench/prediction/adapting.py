@@ -23,6 +23,7 @@ from udabench.prediction.samples import Data, Reader, are_images
 from udabench.prediction.saved import AdaptedModel, Predictions, Signature, check_savable
 from udabench.protocols.suite import Suite
 from udabench.protocols.tasks import content_order
+from udabench.runs.jobs import device_for
 from udabench.training.model import Rescale
 
 
@@ -52,11 +53,12 @@ def predict(
     """
     if isinstance(source, tuple) and len(source) == 2:
         source, source_labels = source
-    registry, where = Registry(plugins), choose_device(device)
+    registry = Registry(plugins)
     variants = configure([method], registry.methods, {}, settings or {}, preset)
     if len(variants) > 1:
         raise UsageError(f"Name one method, not the group '{method}'.")
     chosen = variants[0].method
+    where = device_for(chosen, choose_device(device))
     if save:
         check_savable(chosen)
     from_images, to_images = are_images(source), are_images(target)

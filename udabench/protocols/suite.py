@@ -1,7 +1,7 @@
 """A protocol as a small, versioned declaration."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import permutations
 from typing import Any, Literal
 
@@ -35,6 +35,12 @@ class Suite:
         return digest(
             self.version, self.metric, sorted(self.target_classes), self.test_split, self.histograms
         )
+
+    def with_backbone(self, backbone: str | None) -> "Suite":
+        """A LeNet is for pixels: on other features, the suite gets the usual head."""
+        if self.backbone != "pixels" or not backbone or backbone.partition("@")[0] == "pixels":
+            return self
+        return replace(self, recipe={key: value for key, value in self.recipe.items() if key != "head"})
 
     def pairs(self, domains: Sequence[str]) -> list[Pair]:
         if self.multi_source and not self.tasks:

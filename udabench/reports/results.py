@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
+from udabench.arguments import listed
 from udabench.errors import UsageError, unknown
 from udabench.protocols.suite import Pair, select_pairs
 from udabench.reports import FORMATS, formats
@@ -113,11 +114,11 @@ def report(
 
     `published` adds the BJDA paper's figures, which need no runs.
     """
-    tasks = list(tasks)
+    tasks, methods = listed(tasks), listed(methods)
     if not published:
-        return Results(stored_records(suite, backbone, list(methods), tasks, seeds))
+        return Results(stored_records(suite, backbone, methods, tasks, seeds))
     if suite not in SOURCES:
         raise UsageError(f"There are no published figures for '{suite}', only for: {', '.join(SOURCES)}.")
-    records = stored_records(suite, backbone, list(methods), tasks, seeds) if suite in stored_suites() else []
+    records = stored_records(suite, backbone, methods, tasks, seeds) if suite in stored_suites() else []
     figures = Published.of(suite)
     return Results(records, published=figures, published_tasks=select_pairs(figures.tasks, tasks))

@@ -16,7 +16,7 @@ def stored_records(
     suite: str, backbone: str | None, methods: Sequence[str], tasks: Sequence[str], seeds: int | None
 ) -> list[Record]:
     """Of each method the newest version, on the newest features."""
-    records = sorted(Store.of(suite).records(), key=lambda record: record.created)
+    records = Store.of(suite).records()
     if not records:
         others = [name for name in stored_suites() if name != suite]
         hint = f" There are some for: {', '.join(others)}." if others else ""

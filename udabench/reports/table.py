@@ -14,6 +14,7 @@ from udabench.results.record import ORACLE, Record
 
 METRICS = {"accuracy": "accuracy", "mean_class_accuracy": "mean per-class accuracy"}
 NOTHING = "-"
+_BUDGET = ("head", "batch_size", "steps", "epochs")
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ def build_table(records: Sequence[Record]) -> Table:
     notes = [f"{legend} Time is the mean for one run.".strip()]
     if not rows[-1].ranked:
         notes.append("† uses target labels, so it is never ranked.")
-    notes += _sweep_notes(rows)
+    notes += _sweep_notes(rows) + _budget_notes(rows)
     if shared:
         notes.append(f"Settings: {_assignments(shared, ', ')}.")
     if len(counts) > 1:
@@ -115,11 +116,14 @@ def as_typed(record: Record, hiding: Mapping[str, Any] = {}) -> str:
 
 def task_names(tasks: Sequence[Pair]) -> tuple[list[str], str]:
     """Short headers, and a sentence that explains their letters."""
-    short = _abbreviations(list(dict.fromkeys(domain for task in tasks for domain in task)))
+    short = _abbreviations(
+        list(dict.fromkeys(domain for task in tasks for side in task for domain in side.split("+")))
+    )
     legend = ", ".join(
         f"{letters}: {name}" for name, letters in short.items() if letters.lower() != name.lower()
     )
-    return [f"{short[source]}→{short[target]}" for source, target in tasks], legend + "." * bool(legend)
+    headers = ["→".join("+".join(map(short.__getitem__, side.split("+"))) for side in task) for task in tasks]
+    return headers, legend + "." * bool(legend)
 
 
 def _sweep_notes(rows: Sequence[Row]) -> list[str]:
@@ -141,6 +145,18 @@ def _sweep_notes(rows: Sequence[Row]) -> list[str]:
             choices.append(f"{row.label}: {lost} candidates' runs failed or got no score.")
     how = "Each task and seed chooses for itself, and its Time covers all of its candidates."
     return [" ".join([*dict.fromkeys(searches), how]), *choices] if searches else []
+
+
+def _budget_notes(rows: Sequence[Row]) -> list[str]:
+    """A plugin may declare a budget of its own, which its label would not show."""
+    budgets: dict[str, list[str]] = defaultdict(list)
+    for row in rows:
+        first = row.records[0]
+        chosen = {*first.changes, *first.selection.get("grid", ())} & {*_BUDGET, "preset"}
+        if first.settings.keys() >= set(_BUDGET) and not chosen:
+            budgets[_assignments({key: first.settings[key] for key in _BUDGET}, ",")].append(row.label)
+    listing = "; ".join(f"{some(labels, 3)}: {budget}" for budget, labels in budgets.items())
+    return [f"Budgets differ. {listing}."] if len(budgets) > 1 else []
 
 
 def _assignments(values: Mapping[str, Any], separator: str) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 from udabench.console import say
 from udabench.errors import UdabenchError, UsageError
+from udabench.results.record import Record, now
 from udabench.results.store import Store
 from udabench.runs.jobs import group_by
 from udabench.runs.outcome import Outcome
@@ -26,6 +27,7 @@ class Cluster:
         """One cluster job for each task, since that decides which features are loaded."""
         executor = self._executor(store)
         packs = group_by(runs, lambda run: run.record.task)
+        submitted = now()
         with shipping(runs):
             jobs = executor.map_array(_on_node, [self.node] * len(packs), packs, [store] * len(packs))
         say(f"Submitted {len(jobs)} jobs. Their logs are in {executor.folder}.")
@@ -36,7 +38,8 @@ class Cluster:
                 for job in [job for job in waiting if job.done()]:
                     lost = Outcome.failure(f"Cluster job {job.job_id} ended early. See {job.paths.stderr}.")
                     yield [
-                        store.get(run.record.key) or save(run, lost, None, store) for run in waiting.pop(job)
+                        _left(run, store, submitted) or save(run, lost, None, store)
+                        for run in waiting.pop(job)
                     ]
         finally:
             for job in waiting:
@@ -56,8 +59,14 @@ class Cluster:
         return executor
 
 
+def _left(run: Run, store: Store, since: str) -> Record | None:
+    """The record that a job has left, as opposed to one from an earlier try."""
+    last = store.get(run.record.key)
+    return store.reuse(run.record.key, run.keep) or (last if last and last.created > since else None)
+
+
 def _on_node(node: Machine, runs: Sequence[Run], store: Store) -> None:
     """A job that Slurm restarts does not repeat what it had finished."""
-    if missing := [run for run in runs if not store.succeeded(run.record.key)]:
+    if missing := [run for run in runs if not store.reuse(run.record.key, run.keep)]:
         for _ in node.execute(missing, store):
             pass

@@ -44,6 +44,11 @@ def stackable(method: Method) -> TypeGuard[LossMethod]:
     return type(method).fit is LossMethod.fit
 
 
+def device_for(method: Method, device: torch.device) -> torch.device:
+    """MPS lacks float64 and much of the linear algebra that methods with a `fit` of their own rely on."""
+    return torch.device("cpu") if device.type == "mps" and not stackable(method) else device
+
+
 def _jobs(runs: list[Run], devices: Sequence[torch.device], stack: int | None) -> list[Job]:
     method = runs[0].method
     if not stackable(method):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Unpack
 
+from udabench.arguments import listed
 from udabench.errors import unknown
 from udabench.reports.results import Results
 from udabench.results import SIDE_FILES
@@ -16,7 +17,7 @@ def run(methods: Methods, suite: str, *, keep: Iterable[str] = (), **options: Un
     recorded as failed, and the others go on. `keep` asks for side files: "probs" or "embedding". The
     other options are the command line's: backbone, tasks, seeds, settings, preset, plugins, jobs and so on.
     """
-    for name in (extras := set(keep)) - set(SIDE_FILES):
+    for name in (extras := set(listed(keep))) - set(SIDE_FILES):
         raise unknown("side file", name, SIDE_FILES)
     setup = Setup(suite, options)
     return Results(setup.run(setup.variants(methods), extras))

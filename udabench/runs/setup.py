@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypedDict
 
+from udabench.arguments import listed
 from udabench.console import progress_bar, say
 from udabench.devices import choose_device
 from udabench.errors import UsageError, unknown
@@ -59,17 +60,17 @@ class Setup:
         jobs, stack, slurm = options.get("jobs"), options.get("stack"), options.get("slurm")
         if any(count is not None and count < 1 for count in (jobs, stack)):
             raise UsageError("jobs and stack must be at least 1.")
-        self._plugins = [str(file) for file in options.get("plugins", ())]
+        self._plugins = [str(file) for file in listed(options.get("plugins", ()))]
         self.registry = Registry(self._plugins)
         if suite not in (suites := known_suites(self.registry)):
             raise unknown("suite", suite, suites)
-        self.suite = suites[suite]
+        self.suite = suites[suite].with_backbone(options.get("backbone"))
         machine = Machine(options.get("device"), jobs, stack, options.get("pdb", False))
         self._where = machine if slurm is None else Cluster(slurm, machine)
         self._here = choose_device(machine.device if slurm is None else None)
 
     def variants(self, methods: Methods) -> list[Variant]:
-        specs = methods if isinstance(methods, Sequence) and not isinstance(methods, str) else [methods]
+        specs = listed(methods)
         if not specs:
             raise UsageError("Name at least one method.")
         known = self.registry.methods | {TargetSupervised.name: TargetSupervised}
@@ -83,7 +84,7 @@ class Setup:
             *(options.get("backbone"), options.get("preprocess"), options.get("image_size")),
             *(str(self._here), options.get("skip_broken", False), options.get("yes", False)),
         )
-        return prepare(self.suite, options.get("tasks", ()), request, self.registry)
+        return prepare(self.suite, listed(options.get("tasks", ())), request, self.registry)
 
     def plan(self, variants: Sequence[Variant], keep: Iterable[str] = ()) -> list[Run]:
         if (count := len(variants) * len(self.protocol.tasks) * self._seeds) > MAX_RUNS:
@@ -106,7 +107,9 @@ class Setup:
                 for records in ends:
                     done |= {record.key: record for record in records}
                     advance(len(records))
-        return [_as_planned(done[run.record.key], run.record) for run in runs]
+        records = [_as_planned(done[run.record.key], run.record) for run in runs]
+        store.mark_current(records, amended=[r for r in records if r.remarks != done[r.key].remarks])
+        return records
 
 
 def _as_planned(record: Record, planned: Record) -> Record:

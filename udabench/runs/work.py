@@ -19,7 +19,7 @@ from udabench.protocols.tasks import Exam, TaskFiles
 from udabench.results.record import Record, now
 from udabench.results.scoring import TargetSupervised
 from udabench.results.store import Store
-from udabench.runs.jobs import Job, split, stackable
+from udabench.runs.jobs import Job, device_for, split, stackable
 from udabench.runs.loading import Loader, seeded
 from udabench.runs.outcome import EXTRAS, Outcome, examine, predict
 from udabench.runs.plan import Run
@@ -30,6 +30,7 @@ loader = Loader()  # one a process
 def work(job: Job, device: torch.device, store: Store, pdb: bool = False) -> list[Record]:
     """A stack that runs out of memory is halved. One that fails otherwise is run one by one."""
     method = job[0].method
+    device = device_for(method, device)
     if len(job) == 1 or not stackable(method):
         try:
             (outcome,) = _fit(job[:1], lambda tasks: [method.fit(*tasks)], device)
@@ -68,6 +69,8 @@ def _fit(runs: Job, fit: Callable[[list[Task]], Sequence[Predictor]], device: to
             predictors: Sequence[Predictor] = [_ceiling(method, runs[0].files, *given[0])]
         else:
             predictors = fit(tasks)
+            if not stackable(method):  # it may have written into the rows that it is scored on
+                given = [loader.load(runs[0].files, device)]
         fitted = [(run, p, *data) for run, p, data in zip(runs, predictors, given, strict=True)]
         outcomes = [_outcome(*each) for each in fitted]
         seconds = (time.perf_counter() - started) / len(runs) + getattr(predictors[0], "shared_seconds", 0)

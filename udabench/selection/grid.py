@@ -8,7 +8,7 @@ from itertools import product
 from typing import Any, get_type_hints
 
 from udabench.errors import UsageError
-from udabench.methods.settings import Variant, _distribute, configure
+from udabench.methods.settings import Variant, configure, distribute
 
 MAX_CANDIDATES = 1000
 _DRAWS_A_CANDIDATE = 50  # then the space is taken to be used up
@@ -36,7 +36,7 @@ def plan_searches(
     if budget is not None and not 1 <= budget <= MAX_CANDIDATES:
         raise UsageError(f"The budget must be from 1 to {MAX_CANDIDATES:,}, not {budget}.")
     texts = {key: _as_text(values) for key, values in grid.items()}
-    shares = _distribute(texts, [type(variant.method) for variant in variants])
+    shares = distribute(texts, [type(variant.method) for variant in variants])
     searches = [
         _search(variant, dict(sorted(shares[type(variant.method)].items())), budget, recipe)
         for variant in variants

@@ -10,6 +10,7 @@ from typing import Unpack
 
 import numpy as np
 
+from udabench.arguments import listed
 from udabench.devices import seed_generators, single_threaded
 from udabench.errors import UsageError, unknown
 from udabench.home import digest
@@ -56,7 +57,7 @@ class Sweep:
     ) -> None:
         self._setup = setup
         self._searches = plan_searches(setup.variants(methods), grid, budget, setup.suite.recipe)
-        known, names = setup.registry.validators, [select] if isinstance(select, str) else list(select)
+        known, names = setup.registry.validators, listed(select)
         if ORACLE in names:
             raise UsageError("The oracle reads target labels, so it cannot select. Every sweep shows it.")
         for name in set(names) - {*known, "all"}:
@@ -102,9 +103,9 @@ class _Contest:
         fits = {key: self.evidence.fits(key, validator) for key in self.keys}
         sound = [key for key in self.keys if all(fit.status == "ok" for fit in fits[key])]
         cost, code = [fit for key in self.keys for fit in fits[key]], code_digest(type(validator))
-        stored = self.store.succeeded(self._key(validator.name))
+        stored = self.store.reuse(self._key(validator.name, code))
         newest = max((fit.created for key in sound for fit in fits[key]), default="")
-        if stored and code and stored.selection["code"] == code and stored.created > newest:
+        if stored and code and stored.created > newest:
             scores = dict(zip(self.keys, self.store.arrays(stored.key)["scores"], strict=True))
             return self._choose(validator.name, code, {key: scores[key] for key in sound}, cost)
         candidates = [self.evidence.candidate(key, task(), validator) for key in sound]
@@ -123,8 +124,8 @@ class _Contest:
         fits = [self.evidence.records[key] for key in self.keys]
         return self._choose(ORACLE, None, {fit.key: fit.score for fit in fits if fit.status == "ok"}, fits)
 
-    def _key(self, by: str) -> str:
-        return digest(self.keys, by, self.search.axes, self.search.budget)[:32]
+    def _key(self, by: str, code: str | None) -> str:
+        return digest(self.keys, by, code, self.search.axes, self.search.budget)[:32]
 
     def _choose(
         self,
@@ -139,7 +140,7 @@ class _Contest:
         selection = {"validator": by, "code": code, "grid": self.search.axes, "budget": self.search.budget}
         record = replace(
             winner,
-            key=self._key(by),
+            key=self._key(by, code),
             changes=as_json(self.search.base.changes),
             selection=selection | {"candidates": len(self.keys), "usable": len(usable)},
             uses_target_labels=by == ORACLE,
