@@ -25,7 +25,7 @@ class Bjda(udabench.LossMethod):
 
     For the ablations, `alignment` puts another discrepancy in place of Bures, and a number for
     `margin` takes the place of H(p). Target rows less confident than `threshold` are left out of
-    the Bures and margin terms.
+    the margin term and, with `threshold_bures`, out of the Bures terms too.
     """
 
     name = "bjda"
@@ -38,6 +38,7 @@ class Bjda(udabench.LossMethod):
     alignment: Literal["bures", "wasserstein", "density", "lmmd"] = "bures"
     margin: float | None = None
     threshold: float = 0.0
+    threshold_bures: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -47,12 +48,14 @@ class Bjda(udabench.LossMethod):
     def loss(self, source: Batch, target: Batch, progress: Tensor) -> Terms:
         kept, terms = target.probs.amax(1) >= self.threshold, {}
         if self.weight:
-            terms["alignment"] = self.weight * self.misalignment(source, target, kept)
+            terms["alignment"] = self.weight * self.misalignment(
+                source, target, kept if self.threshold_bures else None
+            )
         if self.margin_weight:
             terms["margin"] = self.margin_weight * self.margin_loss(source, target, kept)
         return terms
 
-    def misalignment(self, source: Batch, target: Batch, kept: Tensor) -> Tensor:
+    def misalignment(self, source: Batch, target: Batch, kept: Tensor | None) -> Tensor:
         z_s, z_t, p_t = source.embedding, target.embedding, target.probs
         y_s = blocks.one_hot(source.labels, source.model.num_classes).to(p_t.dtype)
         # The kernels ignore the embedding's scale; plain distances get rows of unit length to match.
@@ -82,7 +85,8 @@ class Bjda(udabench.LossMethod):
 class BjdaPl(Bjda):
     """BJDA on confidently pseudo-labelled target rows only.
 
-    The paper gives no threshold; 0.8 is SCDA's.
+    The paper gives no threshold (0.8 is SCDA's), nor says which terms it applies to. Here it is the margin
+    term, the one with hard pseudo-labels: aligning the whole source with a few confident rows does harm.
     """
 
     name = "bjda-pl"
