@@ -1,4 +1,5 @@
 import json
+from itertools import permutations
 
 import numpy as np
 import pytest
@@ -13,11 +14,11 @@ from udabench.reports.table import build_table
 BASE = [60.0, 70.0, 80.0, 90.0, 50.0, 40.0]
 
 
-def suite(**methods):
+def suite(tasks=None, **methods):
     """Each method has a score, or a list of seeds' scores, for each task."""
     found = []
     for name, scores in methods.items():
-        tasks = [(f"s{number}", "t") for number in range(len(scores))]
+        tasks = tasks or [(f"s{number}", "t") for number in range(len(scores))]
         seeds = [score if isinstance(score, list) else [score] for score in scores]
         found += records(name.replace("_", "-"), seeds, tasks)
     return found
@@ -95,18 +96,13 @@ def in_whole_rows(rng, methods, seeds):
     return np.repeat(5.0 * rng.binomial(20, 0.95, (methods, 6, 1)) - 50, seeds, axis=2)
 
 
-def by_target_domain(rng, methods, seeds):
-    """Half of a method's luck is shared by the two tasks with one target. The test cannot allow for this."""
-    return np.repeat(rng.normal(size=(methods, 3, 1)), 2, axis=1) + rng.normal(size=(methods, 6, 1))
-
-
-def false_claims(world, methods, studies):
+def false_claims(draw, methods, studies, tasks=None):
     rng, claims = np.random.default_rng(0), 0
     names = ["source_only", *(f"m{n}" for n in range(1, methods))]
     for _ in range(studies):
-        found = compared(**dict(zip(names, (50 + world(rng, methods, 3)).tolist(), strict=True)))
+        found = compared(tasks=tasks, **dict(zip(names, (50 + draw(rng, methods, 3)).tolist(), strict=True)))
         claims += any(c.verdict in ("better", "worse") for c in found.values())
-    print(f"{world.__name__}, {methods} methods: {100 * claims / studies:.1f}% of {studies} studies")
+    print(f"{draw.__name__}, {methods} methods: {100 * claims / studies:.1f}% of {studies} studies")
     return claims
 
 
@@ -117,6 +113,21 @@ def test_equal_methods_are_called_different_no_more_often_than_stated(world, met
     assert false_claims(world, methods, studies) <= stats.binom.ppf(0.99, studies, statistics.LEVEL)
 
 
-@pytest.mark.reproduce
-def test_luck_shared_through_a_domain_raises_the_rate():
-    assert 0.05 < false_claims(by_target_domain, 2, 2000) / 2000 < 0.15
+@pytest.mark.parametrize("studies", [100, pytest.param(2000, marks=pytest.mark.reproduce)])
+@pytest.mark.parametrize("domains", [3, 4, 6])
+@pytest.mark.parametrize("sides", [[1], [0, 1]], ids=["targets", "both"])
+def test_luck_shared_through_a_domain_does_not_raise_the_rate(sides, domains, studies):
+    pairs = np.array(list(permutations(range(domains), 2)))
+
+    def by_domain(rng, methods, seeds):
+        shared = sum(rng.normal(size=(methods, domains, 1))[:, pairs[:, side]] for side in sides)
+        return shared + rng.normal(size=(methods, len(pairs), 1))
+
+    tasks = [(f"d{source}", f"d{target}") for source, target in pairs]
+    assert false_claims(by_domain, 2, studies, tasks) <= stats.binom.ppf(0.99, studies, statistics.LEVEL)
+
+
+def test_a_steady_gain_is_found_on_three_domains():
+    assert (
+        compared(tasks=list(permutations("abc", 2)), source_only=BASE, m=plus(4, 5, 3, 6, 4, 5))["m"].p < 0.02
+    )

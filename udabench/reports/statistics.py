@@ -7,11 +7,13 @@ import numpy as np
 from scipy import stats
 
 from udabench.errors import UsageError, unknown
+from udabench.protocols.suite import Pair
 from udabench.reports.table import NOTHING, Cell, Row, Table, label
 
 LEVEL = 0.05
 MIN_TASKS = 6  # with fewer, even winning every task happens by chance more often than LEVEL
 NEGATIVE_TRANSFER = 1.0  # points below the baseline on one task
+_MIN_DOMAINS = 3  # to estimate what tasks share through one
 _TIE = 1e-9
 
 
@@ -37,7 +39,9 @@ def compare(table: Table, baseline: str) -> list[Comparison]:
         raise UsageError(f"The baseline {base.label} lacks results on some tasks. Choose tasks with --task.")
     gains = scores - scores[rows.index(base)]
     found = {
-        id(row): Comparison(row.label, "baseline", rank) if row is base else _paired(row.label, rank, gain)
+        id(row): Comparison(row.label, "baseline", rank)
+        if row is base
+        else _paired(row.label, rank, gain, table.tasks)
         for row, rank, gain in zip(rows, mean_ranks(scores).tolist(), gains, strict=True)
     }
     tested = {key: comparison.p for key, comparison in found.items() if comparison.p is not None}
@@ -73,7 +77,7 @@ def holm(p: Sequence[float]) -> list[float]:
     return adjusted[order.argsort()].tolist()
 
 
-def _paired(name: str, rank: float, gains: np.ndarray) -> Comparison:
+def _paired(name: str, rank: float, gains: np.ndarray, tasks: Sequence[Pair]) -> Comparison:
     gain, hurt = float(gains.mean()), int((gains < -NEGATIVE_TRANSFER - _TIE).sum())
     found = Comparison(name, "too few tasks", rank, gain, worst=float(gains.min()), negative_transfer=hurt)
     if len(gains) < MIN_TASKS:
@@ -83,9 +87,23 @@ def _paired(name: str, rank: float, gains: np.ndarray) -> Comparison:
     found = replace(found, verdict="better" if gain > 0 else "worse")
     if np.ptp(gains) < _TIE:  # no spread for a t-test, so only the signs count
         return replace(found, p=float(stats.binomtest(len(gains), len(gains)).pvalue))
-    test = stats.ttest_1samp(gains, 0)
-    low, high = map(float, test.confidence_interval(1 - LEVEL))
-    return replace(found, low=low, high=high, p=float(test.pvalue))
+    error, freedom = _standard_error(gains, tasks)
+    low, high = map(float, stats.t.interval(1 - LEVEL, freedom, gain, error))
+    return replace(found, low=low, high=high, p=float(2 * stats.t.sf(abs(gain) / error, freedom)))
+
+
+def _standard_error(gains: np.ndarray, tasks: Sequence[Pair]) -> tuple[float, int]:
+    """Of the mean gain, clustered by source and by target; and its degrees of freedom."""
+
+    def variance(groups: np.ndarray) -> float:
+        sums = np.bincount(groups, gains - gains.mean())
+        return float(sums @ sums) * len(sums) / (len(sums) - 1) / len(gains) ** 2
+
+    sides = [np.unique(names, return_inverse=True)[1] for names in zip(*tasks, strict=True)]
+    sides = [groups for groups in sides if groups.max() + 1 >= _MIN_DOMAINS]
+    alone, shared = variance(np.arange(len(gains))), list(map(variance, sides))
+    two_way = alone + sum(max(0, each - alone) for each in shared)
+    return two_way**0.5, min((int(groups.max()) for groups in sides), default=len(gains) - 1)
 
 
 def _baseline(table: Table, name: str) -> Row:
@@ -112,8 +130,8 @@ def comparison_table(table: Table, baseline: str) -> Table:
 
     count, base = len(table.tasks), _baseline(table, baseline)
     notes = [
-        "Paired t-tests over tasks, which are taken as independent, with seeds averaged. p is corrected for "
-        "the number of methods (Holm); the intervals are not. Unclear does not mean equal."
+        "Paired t-tests over tasks, with seeds averaged, allowing for tasks that share a domain. p is "
+        "corrected for the number of methods (Holm); the intervals are not. Unclear does not mean equal."
         if count >= MIN_TASKS
         else f"Too little data to tell: a test needs {MIN_TASKS} tasks, and more seeds do not replace them.",
         "Rank is the mean over tasks. Worst is the lowest gain on a task. Negative counts negative transfer: "
