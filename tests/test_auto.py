@@ -39,8 +39,9 @@ def test_auto_adapts_to_a_shifted_target():
 
 def test_auto_drops_the_classes_that_a_partial_target_lacks():
     partial, _ = task(4, shift=0.5)
-    pruned, whole = (Auto(rare=rare).fit(partial)(partial.source_features).argmax(1) for rare in (0.2, 0))
-    assert (pruned.unique().tolist(), len(whole.unique())) == ([0, 1, 2, 3], 12)
+    pruned, whole = (Auto(rare=rare).fit(partial)(partial.target_features).argmax(1) for rare in (0.2, 0))
+    assert pruned.unique().tolist() == [0, 1, 2, 3]
+    assert len(whole.unique()) > 4
 
 
 def test_the_graph_averages_over_links_in_both_directions():
@@ -83,3 +84,12 @@ def test_auto_does_no_harm(real_data, office31, suite):
     import_surf(real_data)
     compared = udabench.run(["source-only", "auto"], suite, seeds=1).compare().set_index("label")
     assert compared.worst["auto"] >= -1
+
+
+def test_a_model_adapted_to_a_few_classes_still_knows_the_others():
+    labels = np.arange(120) % 6
+    source, target = (
+        5 * np.eye(6, 12)[labels] + np.random.default_rng(n).normal(0, 0.5, (120, 12)) for n in (0, 1)
+    )
+    model = udabench.predict("auto", (source, labels), target[labels < 3]).model
+    assert (model.predict(target).labels == labels).mean() > 0.95

@@ -26,7 +26,8 @@ class Auto(Shallow):
        be partial, and those classes are dropped. `rare=0` keeps every class.
     3. SPL labels the target as it is; with each domain centred, on half of the axes; and centred, with each
        target row moved halfway to its neighbours. The four sets of probabilities are summed.
-    4. A logistic regression learns the votes, so that unseen rows can be predicted too.
+    4. A logistic regression learns the votes and the whole source, so that unseen rows can be predicted too.
+       Dropped classes are made just unlikely enough that no row of this target gets one.
 
     The recipe was developed on Office-31, its partial form and Office-Caltech10's SURF features.
     """
@@ -46,16 +47,22 @@ class Auto(Shallow):
 
     def fit(self, task: Task) -> udabench.Predictor:
         reduce, task, graph = prepared(task, self.neighbours)
-        vote = smoothed_guess(task, graph)
-        if not (kept := self.classes_in_target(task.source_labels, vote)[task.source_labels]).all():
+        whole, vote = task, smoothed_guess(task, graph)
+        present = self.classes_in_target(task.source_labels, vote)
+        if not (kept := present[task.source_labels]).all():
             task = replace(
                 task, source_features=task.source_features[kept], source_labels=task.source_labels[kept]
             )
             vote = smoothed_guess(task, graph)
         votes = sum(self.spl_votes(task, graph), start=vote)
-        rows = normalize(torch.cat([task.source_features, task.target_features]))
+        rows = normalize(torch.cat([whole.source_features, task.target_features]))
         final = LinearClassifier(rows.shape[1], task.num_classes)
-        return _pipeline(reduce, final.fit(rows, torch.cat([task.source_labels, votes.argmax(1)]), c=100))
+        final.fit(rows, torch.cat([whole.source_labels, votes.argmax(1)]), c=100).requires_grad_(False)
+        if not present.all():
+            scores = nn.Linear.forward(final, rows[len(whole.source_labels) :])
+            lead = (scores[:, ~present].amax(1) - scores[:, present].amax(1)).max()
+            final.bias[~present] -= (lead + 1e-3).clamp(min=0)
+        return _pipeline(reduce, final)
 
     def classes_in_target(self, labels: Tensor, guess: Tensor) -> Tensor:
         """A few rare classes are more likely the classifier's blind spots, so only many are dropped."""
