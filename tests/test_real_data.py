@@ -48,3 +48,28 @@ def test_office31_from_images(real_data):
     accuracy = mean_accuracy(udabench.run(["source-only", "bjda"], "office31"))
     assert accuracy["source-only"] >= 81
     assert accuracy["bjda"] >= 85.5
+
+
+@pytest.mark.reproduce
+def test_the_papers_methods_beat_source_only_on_office31(office31):
+    methods = ["deepjdot", "tripda", "bjda-triplet", "wudm"]
+    accuracy = mean_accuracy(udabench.run(["source-only", *methods], "office31", seeds=3))
+    assert accuracy[methods].min() >= accuracy["source-only"] + 2
+
+
+@pytest.mark.reproduce
+@pytest.mark.xfail(reason="it reaches 95.4")
+def test_wudm_on_partial_office31(office31):
+    tasks = ["amazon:dslr", "webcam:amazon", "webcam:dslr"]
+    assert mean_accuracy(udabench.run("wudm", "office31-partial", tasks=tasks, seeds=3))["wudm"] >= 96
+
+
+@pytest.mark.reproduce
+@pytest.mark.parametrize(
+    "task", [pytest.param("mnist:usps", marks=pytest.mark.xfail(reason="it reaches 91.0")), "usps:mnist"]
+)
+def test_wudm_on_digits(real_data, task):
+    udabench.add_dataset("digits", real_data / "digits")
+    adda, wudm = mean_accuracy(udabench.run(["adda", "wudm"], "digits", tasks=task, seeds=3, preset="digits"))
+    assert wudm > adda
+    assert wudm >= 93
