@@ -22,8 +22,8 @@ from support import (
     wait_until,
     write_method,
 )
-from udabench.methods.settings import configure
 from udabench.results.store import Store
+from udabench.variants.settings import configure
 from udabench_methods.bjda import Bjda
 
 QUICK = ["--set", "steps=10", "--set", "batch_size=16"]
@@ -260,7 +260,7 @@ def test_a_copied_failure_does_not_replace_a_success(toy, home):
         (Bjda(steps=300), {}, None, (300, 0)),
         (Bjda(weight=1.0), {}, None, (500, 0)),
         ("bjda:steps=5", {"epochs": 10}, None, (5, 0)),
-        ("bjda:epochs=10", {"steps": 5}, None, (5, 10)),
+        ("bjda:epochs=10", {"steps": 5}, None, (500, 10)),
         ("bjda", {"steps": 500}, "paper", (500, 0)),
     ],
 )

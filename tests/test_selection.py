@@ -1,6 +1,7 @@
 import json
 import runpy
 import time
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -139,14 +140,15 @@ def test_the_table_shows_the_choice_with_the_oracle_marked_below_it(toy):
     assert found["mine (noise by oracle) †"]["accuracy"] == found["mine"]["accuracy"] > 80
 
 
-def test_a_sweep_resumes_and_a_new_grid_replaces_the_old_in_reports(toy):
+def test_a_sweep_resumes_and_reports_show_every_grid(toy):
     arguments = ["sweep", "linear", "--suite", "toy", *ONE, "--select", "reverse", "--grid"]
     cli(*arguments, "c=1,2")
     log = cli(*arguments, "c=1,2,3").stderr
     assert all(
         f"1 of 3 {noun} to do" in log for noun in ("candidates' runs", "held-out fits", "reverse fits")
     )
-    assert [record.selection["grid"] for record in udabench.report("toy").records] == [{"c": "1,2,3"}] * 2
+    labels = {row.label for row in udabench.report("toy").tables()[0].rows if row.ranked}
+    assert labels == {f"linear (c by reverse) c={grid}" for grid in ("1,2", "1,2,3")}
 
 
 def test_scores_are_reused_until_the_validator_is_edited(toy):
@@ -299,3 +301,26 @@ def test_the_default_validators_regret(real_data, office31):
     import_surf(real_data)
     regrets = runpy.run_path(str(Path(__file__).parent.parent / "benchmarks/regret.py"))["regrets"]()
     assert regrets[DEFAULT_VALIDATOR].mean() <= 1
+
+
+def test_a_class_without_source_sweeps_into_one_row(toy):
+    @dataclass(frozen=True)
+    class Local(udabench.LossMethod):
+        name = "local"
+
+    udabench.sweep(Local, "toy", {"steps": [1, 3, 6]}, seeds=3, settings={"batch_size": 8}, jobs=1)
+    assert len(udabench.report("toy").tables()[0].rows) == 2
+    cli("plot", "curves", "--suite", "toy", "--task", "a:b")  # its seeds may choose other lengths
+
+
+def test_a_studys_shared_setting_goes_to_the_blocks_that_have_it(toy):
+    blocks = '[[run]]\nmethods = ["linear"]\n[[run]]\nmethods = ["source-only"]'
+    Path("study.toml").write_text(f'suites = ["toy"]\nseeds = 1\n{blocks}')
+    cli("run", "study.toml", "--set", "steps=3", "--jobs", 1, "-o", "out.json")
+    assert [run["settings"].get("steps") for run in json.loads(Path("out.json").read_text())] == [
+        None,
+        None,
+        3,
+        3,
+    ]
+    assert "Unknown setting 'step'" in cli("run", "study.toml", "--set", "step=3", code=2).stderr

@@ -7,12 +7,13 @@ from itertools import product
 from pathlib import Path
 from typing import Any, Unpack, cast
 
+from udabench.arguments import listed
 from udabench.errors import UsageError, unknown
-from udabench.methods.settings import Variant
 from udabench.reports.results import Results
 from udabench.runs.setup import Options, Setup
 from udabench.selection import DEFAULT_VALIDATOR
 from udabench.selection.sweeping import Sweep
+from udabench.variants.settings import Variant, defaults_of
 
 _KINDS = {"run": {}, "sweep": {"grid": dict, "budget": int, "select": list}}  # and the keys that each adds
 _KEYS = {
@@ -21,6 +22,7 @@ _KEYS = {
     "settings": dict,
     "preset": str,
 }
+Block = tuple[str, dict[str, Any]]  # "run" or "sweep", and its keys
 _EXPECTED = {list: "a name or a list of names", int: "a whole number", dict: "a table", str: "text"}
 
 
@@ -32,7 +34,8 @@ def run_experiment(file: str | Path, **options: Unpack[Options]) -> Results:
     file = Path(file)
     try:
         study = tomllib.loads(file.read_text("utf-8-sig"))
-        steps = [step for kind, block in _blocks(study) for step in _steps(kind, block, file.parent, options)]
+        blocks = [(kind, _complete(kind, block, file.parent, options)) for kind, block in _blocks(study)]
+        steps = [step for kind, block in _narrowed(blocks) for step in _steps(kind, block)]
     except OSError as error:
         raise UsageError(f"Cannot read {file}: {error.strerror}.") from error
     except (ValueError, UsageError) as error:
@@ -42,14 +45,14 @@ def run_experiment(file: str | Path, **options: Unpack[Options]) -> Results:
     return Results(list(records.values()), [trial for part in parts for trial in part.failed_trials])
 
 
-def _blocks(study: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+def _blocks(study: dict[str, Any]) -> Iterator[Block]:
     """Each block over the top level's values. A file without blocks is one run."""
     blocks = {kind: study.pop(kind, []) for kind in _KINDS}
     shared = _checked(study, _KEYS | _KINDS["sweep"] if blocks["sweep"] else _KEYS)
-    for kind, listed in (blocks if any(blocks.values()) else {"run": [{}]}).items():
-        if not isinstance(listed, list) or not all(isinstance(block, dict) for block in listed):
+    for kind, group in (blocks if any(blocks.values()) else {"run": [{}]}).items():
+        if not isinstance(group, list) or not all(isinstance(block, dict) for block in group):
             raise UsageError(f"A {kind} starts with the line [[{kind}]].")
-        for block in listed:
+        for block in group:
             yield kind, _over(shared, _checked(block, _KEYS | _KINDS[kind]))
 
 
@@ -80,19 +83,39 @@ def _over(below: dict[str, Any], above: Any) -> dict[str, Any]:
     return (
         below
         | above
-        | {"settings": settings, "plugins": [*below.get("plugins", ()), *above.get("plugins", ())]}
+        | {"settings": settings, "plugins": [*below.get("plugins", ()), *listed(above.get("plugins", ()))]}
     )
 
 
-def _steps(
-    kind: str, block: dict[str, Any], folder: Path, options: Options
-) -> Iterator[Callable[[], Results]]:
+def _complete(kind: str, block: dict[str, Any], folder: Path, options: Options) -> dict[str, Any]:
     for key in ("suites", "methods"):
         if not block.get(key):
             raise UsageError(f"A {kind} needs `{key}`.")
-    block = _over(block | {"plugins": [folder / name for name in block["plugins"]]}, options)
-    chosen = {key: value for key, value in block.items() if key in Options.__annotations__ or key in options}
-    backbones = [options["backbone"]] if options.get("backbone") else block.get("backbones") or [None]
+    for name in options.keys() - Options.__annotations__.keys():
+        raise unknown("option", name, Options.__annotations__)
+    return _over(block | {"plugins": [folder / name for name in block["plugins"]]}, options)
+
+
+def _narrowed(blocks: list[Block]) -> Iterator[Block]:
+    """A setting or preset that suits another block's methods is left out where it suits none."""
+    offers = []
+    for _, block in blocks:
+        variants = Setup(block["suites"][0], {"plugins": block["plugins"]}).variants(block["methods"])
+        classes = {type(variant.method) for variant in variants}
+        keys = {
+            prefix + key for cls in classes for key in defaults_of(cls) for prefix in ("", f"{cls.name}.")
+        }
+        offers.append(keys | {f"preset={name}" for cls in classes for name in cls.presets})
+    for (kind, block), own in zip(blocks, offers, strict=True):
+        foreign = set().union(*offers) - own
+        settings = {key: value for key, value in block["settings"].items() if key not in foreign}
+        preset = None if f"preset={block.get('preset')}" in foreign else block.get("preset")
+        yield kind, block | {"settings": settings, "preset": preset}
+
+
+def _steps(kind: str, block: dict[str, Any]) -> Iterator[Callable[[], Results]]:
+    chosen = {key: value for key, value in block.items() if key in Options.__annotations__}
+    backbones = [block["backbone"]] if block.get("backbone") else block.get("backbones") or [None]
     for suite, backbone in product(block["suites"], backbones):
         setup = Setup(suite, cast(Options, chosen | {"backbone": backbone}))
         if kind == "sweep":

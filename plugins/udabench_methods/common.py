@@ -60,3 +60,9 @@ def recipe(
 def part(state: Mapping[str, Tensor], number: int) -> dict[str, Tensor]:
     """One module's share of an `nn.Sequential`'s state."""
     return {key.partition(".")[2]: tensor for key, tensor in state.items() if key.startswith(f"{number}.")}
+
+
+def class_weights(source: udabench.Batch, weights: Tensor) -> dict[str, Tensor]:
+    """The diagnostic that `udabench plot weights` draws: the source rows' mean weight in each class."""
+    members = udabench.blocks.one_hot(source.labels, source.model.num_classes)
+    return {"class_weight": udabench.blocks.class_means(weights[:, None], members)[0][:, 0]}

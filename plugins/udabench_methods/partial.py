@@ -9,7 +9,7 @@ from torch.nn.functional import cross_entropy, softplus
 
 import udabench
 from udabench import Batch, Model, Stage, Terms, blocks
-from udabench_methods.common import recipe
+from udabench_methods.common import class_weights, recipe
 from udabench_methods.dann import PAPERS_GAME, Dann, Mada, standardised
 
 
@@ -53,7 +53,7 @@ class Pada(Dann):
         }
 
     def diagnose(self, source: Batch, target: Batch) -> dict[str, Tensor]:
-        return _by_class(source, source.notes["weight"])
+        return class_weights(source, source.notes["weight"])
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,7 @@ class Iwan(Dann):
         }
 
     def diagnose(self, source: Batch, target: Batch) -> dict[str, Tensor]:
-        return _by_class(source, _importance(_judged(source, target)[: len(source.labels)]))
+        return class_weights(source, _importance(_judged(source, target)[: len(source.labels)]))
 
 
 @dataclass(frozen=True)
@@ -161,7 +161,7 @@ class Etn(Dann):
 
     def diagnose(self, source: Batch, target: Batch) -> dict[str, Tensor]:
         odds, _ = _leaky_softmax(_judged(source, target)[: len(source.labels)])
-        return _by_class(source, _importance(odds))
+        return class_weights(source, _importance(odds))
 
 
 def _judged(source: Batch, target: Batch) -> Tensor:
@@ -185,8 +185,3 @@ def _and_target(weights: Tensor) -> Tensor:
 
 def _shares(probs: Tensor) -> Tensor:
     return probs.mean(0) / probs.mean(0).max()
-
-
-def _by_class(source: Batch, weights: Tensor) -> dict[str, Tensor]:
-    members = blocks.one_hot(source.labels, source.model.num_classes)
-    return {"class_weight": blocks.class_means(weights[:, None], members)[0][:, 0]}

@@ -10,6 +10,7 @@ from torch import Tensor
 import udabench
 from udabench import Batch, Model, blocks
 from udabench_methods.adda import source_odds
+from udabench_methods.common import class_weights
 from udabench_methods.ruda import Ruda
 
 
@@ -32,8 +33,7 @@ class Udm(Ruda):
         odds = torch.cat(
             [source_odds(source.model, rows) for rows in source.notes["encoded"].split(2048)], dim=1
         )
-        members = blocks.one_hot(source.labels, source.model.num_classes)
-        return {"class_weight": blocks.class_means(self.row_weights(odds)[:, None], members)[0][:, 0]}
+        return class_weights(source, self.row_weights(odds))
 
 
 @dataclass(frozen=True)

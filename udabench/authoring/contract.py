@@ -13,12 +13,12 @@ import torch
 from udabench.devices import choose_device, seed_generators, single_threaded
 from udabench.errors import UdabenchError
 from udabench.methods.method import Method, Task
-from udabench.methods.settings import MethodSpec, configure
 from udabench.plugins.frames import explain
 from udabench.plugins.registry import PluginFiles, Registry
 from udabench.runs.jobs import device_for, stackable
 from udabench.runs.outcome import predict
 from udabench.training.loss_method import LossMethod
+from udabench.variants.settings import MethodSpec, configure_one
 
 _CLASSES, _WIDTH = 4, 12
 
@@ -44,7 +44,7 @@ def check_method(method: MethodSpec, *, plugins: PluginFiles = ()) -> list[Findi
 
 def examine_method(spec: MethodSpec, plugins: PluginFiles = ()) -> list[Finding]:
     known = Registry(plugins).methods if isinstance(spec, str) else {}
-    method = configure([spec], known, {}, {}, None)[0].method
+    method = configure_one(spec, known, {}, None)
     if isinstance(method, LossMethod):
         method = replace(method, steps=3, epochs=0, batch_size=8, head="mlp")
     findings: list[Finding] = []
@@ -131,11 +131,11 @@ def _device(method: Method) -> str:
     task = _task()
     try:
         with torch.device("meta"):  # a tensor made without a device now lands apart from the task's
-            _probs(method, task)
+            method.fit(task)(task.target_features)
     except Exception as error:
         if "expected device" in str(error) or "same device" in str(error):
             raise
-        return "Not decided: there is no GPU here, and simulating one did not work."
+        return "No fault found, but there is no GPU here and the simulation of one stopped early."
     return "Simulated: there is no GPU here."
 
 

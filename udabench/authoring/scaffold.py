@@ -18,7 +18,15 @@ def new_plugin(name: str, parent: str | Path = ".") -> Path:
             f"A name is up to 40 small letters, digits and hyphens, as in my-idea; not '{name}'."
         )
     methods = Registry().methods
-    if name in {"all", "methods", *methods, *(method.family for method in methods.values())}:
+    if name in {
+        "all",
+        "methods",
+        "none",
+        "true",
+        "false",
+        *methods,
+        *(method.family for method in methods.values()),
+    }:
         raise UsageError(f"The name '{name}' is taken.")
     if (folder := Path(parent, name)).exists():
         raise UdabenchError(f"{folder} exists already.")

@@ -17,8 +17,8 @@ _METRICS = {"accuracy": "overall", "mean_class_accuracy": "per class"}
 
 def _methods(registry: "Registry") -> None:
     from udabench import LossMethod
-    from udabench.methods.overview import assignments, overview
-    from udabench.methods.settings import defaults_of, groups
+    from udabench.variants.overview import assignments, overview
+    from udabench.variants.settings import defaults_of, groups
 
     rows = []
     for entry in overview(registry.methods):

@@ -66,8 +66,7 @@ output = _together(
         "--format",
         "format_",
         type=click.Choice(FORMATS, case_sensitive=False),
-        default="table",
-        show_default=True,
+        help="[default: by the ending of -o, or table]",
     ),
     click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="Write to a file."),
 )

@@ -51,7 +51,7 @@ def predict(output: Path | None, model: Path | None, plugins: tuple[str, ...], *
         saved = udabench.load_model(model, plugins=plugins)
         predictions = saved.predict(**{key: choices[key] for key in _FOR_SAVED_MODELS})
     elif choices["method"] and choices["source"]:
-        from udabench.methods.settings import parse_assignments
+        from udabench.variants.settings import parse_assignments
 
         choices["settings"] = parse_assignments(choices["settings"])
         predictions = udabench.predict(plugins=plugins, **choices)

@@ -13,6 +13,8 @@ from udabench.reports.figures import KINDS
 from udabench.results import SIDE_FILES
 from udabench.selection import DEFAULT_VALIDATOR
 
+_FORMATS = {".tex": "latex", ".md": "markdown", ".html": "html", ".csv": "csv", ".json": "json"}
+
 
 @click.command()
 @click.argument("methods", nargs=-1, required=True, metavar="METHOD...|EXPERIMENT.toml")
@@ -67,7 +69,7 @@ def sweep(grid: tuple[str, ...], **choices: Any) -> None:
 
     The oracle's choice, which reads target labels, is shown below and marked.
     """
-    from udabench.methods.settings import parse_assignments
+    from udabench.variants.settings import parse_assignments
 
     if len(axes := parse_assignments(grid)) < len(grid):
         raise click.UsageError("Give each setting one --grid, with all of its values: lr=0.003,0.01.")
@@ -110,12 +112,16 @@ def _output(choices: dict[str, Any]) -> tuple[str, Path | None, str | None]:
     """Takes out the options that only decide what is printed."""
     baseline = choices.pop("baseline") or ("source-only" if choices["stats"] else None)
     del choices["stats"]
-    return choices.pop("format_"), choices.pop("output"), baseline
+    file = choices.pop("output")
+    if file and not file.parent.is_dir():
+        raise click.UsageError(f"There is no folder {file.parent}.")
+    implied = _FORMATS.get(file.suffix.lower()) if file else None
+    return choices.pop("format_") or implied or "table", file, baseline
 
 
 def _given(choices: dict[str, Any]) -> dict[str, Any]:
     """The options that were typed, so that the others keep the API's or the experiment's values."""
-    from udabench.methods.settings import parse_assignments
+    from udabench.variants.settings import parse_assignments
 
     choices["settings"] = parse_assignments(choices["settings"])
     return {key: value for key, value in choices.items() if value not in (None, ())}

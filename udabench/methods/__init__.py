@@ -1,1 +1,1 @@
-"""What a method is, and how its settings are given. The methods themselves are plugins."""
+"""What a method is. The methods themselves are plugins."""

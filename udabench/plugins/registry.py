@@ -38,13 +38,17 @@ class Registry:
         self._manager.add_hookspecs(hooks)
         for module in _CORE_PLUGINS:
             self._register(module, import_module, module)
-        # Built-ins come first, so that no other plugin can take one of their names.
-        for entry in sorted(entry_points(group="udabench"), key=lambda e: e.module != "udabench_methods"):
+        # Of two with one name the first wins: a built-in, then a file that the user names, then a package.
+        entries = entry_points(group="udabench")
+        for entry in entries.select(module="udabench_methods"):
             self._register(entry.value, entry.load)
         for file in dict.fromkeys(Path(file).resolve() for file in listed(files)):
             if not file.is_file():
                 raise UsageError(f"There is no plugin file {file}.")
             self._register(str(file), execute_file, file)
+        for entry in entries:
+            if entry.value not in self.problems:
+                self._register(entry.value, entry.load)
 
     @cached_property
     def methods(self) -> "dict[str, type[Method]]":

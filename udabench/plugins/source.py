@@ -19,6 +19,7 @@ _CORE = Path(__file__).parent.parent
 # The parts of the core that can change a run's predictions or its score.
 _RESULT_CODE = (
     *("blocks/*.py", "training/*.py", "methods/method.py", "protocols/tasks.py", "results/scoring.py"),
+    "results/ceiling.py",
     *("runs/loading.py", "runs/outcome.py", "runs/work.py", "features/views.py", "datasets/names.py"),
 )
 _FILE_PLUGIN = "udabench_plugin_"

@@ -12,11 +12,10 @@ import torch
 from udabench.console import say, warn
 from udabench.datasets.names import ordered
 from udabench.devices import choose_device, seed_generators
-from udabench.errors import UdabenchError, UsageError
+from udabench.errors import UdabenchError
 from udabench.features.label import Label
 from udabench.features.rows import Reading
 from udabench.methods.method import Task
-from udabench.methods.settings import MethodSpec, configure
 from udabench.plugins.frames import explain
 from udabench.plugins.registry import PluginFiles, Registry
 from udabench.prediction.samples import Data, Reader, are_images
@@ -25,6 +24,7 @@ from udabench.protocols.suite import Suite
 from udabench.protocols.tasks import content_order
 from udabench.runs.jobs import device_for
 from udabench.training.model import Rescale
+from udabench.variants.settings import MethodSpec, configure_one
 
 
 def predict(
@@ -54,10 +54,7 @@ def predict(
     if isinstance(source, tuple) and len(source) == 2:
         source, source_labels = source
     registry = Registry(plugins)
-    variants = configure([method], registry.methods, {}, settings or {}, preset)
-    if len(variants) > 1:
-        raise UsageError(f"Name one method, not the group '{method}'.")
-    chosen = variants[0].method
+    chosen = configure_one(method, registry.methods, settings or {}, preset)
     where = device_for(chosen, choose_device(device))
     if save:
         check_savable(chosen)
@@ -92,7 +89,7 @@ def predict(
         with redirect_stdout(sys.stderr):
             model = AdaptedModel(chosen, chosen.fit(task), rescale, signature, registry, where)
             predictions = model.label(unknown, order)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise UdabenchError(f"{chosen.name} failed: {explain(error, chosen.__module__)}") from error
     if save:
         predictions.model.save(save)

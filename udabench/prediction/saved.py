@@ -18,12 +18,12 @@ from udabench.features.label import Label
 from udabench.features.rows import Reading
 from udabench.home import write_atomically
 from udabench.methods.method import Method, Predictor
-from udabench.methods.settings import configure, settings_of
 from udabench.plugins.registry import PluginFiles, Registry
 from udabench.prediction.samples import Data, Reader, Samples
 from udabench.reports.formats import spreadsheet_cell
 from udabench.runs import outcome
 from udabench.training.model import Rescale
+from udabench.variants.settings import configure, settings_of
 
 if TYPE_CHECKING:
     import pandas as pd

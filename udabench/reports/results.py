@@ -120,5 +120,5 @@ def report(
     if suite not in SOURCES:
         raise UsageError(f"There are no published figures for '{suite}', only for: {', '.join(SOURCES)}.")
     records = stored_records(suite, backbone, methods, tasks, seeds) if suite in stored_suites() else []
-    figures = Published.of(suite)
+    figures = Published.of(suite).only(methods)
     return Results(records, published=figures, published_tasks=select_pairs(figures.tasks, tasks))

@@ -60,7 +60,7 @@ def _of_methods(records: list[Record], methods: Sequence[str]) -> list[Record]:
 
 
 def _newest(records: list[Record]) -> list[Record]:
-    """From records in order of age, those that agree with the latest rules, features, code and grids."""
+    """From records in order of age, those that agree with the latest rules, features and code."""
     features = {(r.backbone, domain): digest for r in records for domain, digest in r.features.items()}
     current = [
         record
@@ -71,13 +71,8 @@ def _newest(records: list[Record]) -> list[Record]:
     current = _latest(current, lambda r: (r.backbone, r.method), lambda r: r.code)
     plain, chosen = ([r for r in current if bool(r.selection) is swept] for swept in (False, True))
     chosen = _latest(chosen, lambda r: (r.backbone, r.selection["validator"]), lambda r: r.selection["code"])
-    chosen = _latest(
-        chosen,
-        lambda r: (r.backbone, r.method, str(r.changes), *r.selection["grid"]),
-        lambda r: (r.selection["grid"], r.selection["budget"]),
-    )
     if hidden := len(records) - len(plain) - len(chosen):
-        say(f"{hidden} runs of older code, features or grids are not shown.")
+        say(f"{hidden} runs of older code or features are not shown.")
     return plain + chosen
 
 

@@ -60,6 +60,12 @@ def build_table(records: Sequence[Record]) -> Table:
     seeds = {key: max(record.planned_seeds for record in group) for key, group in groups.items()}
     shared = _shared_changes([group[0] for group in groups.values()])
     labels = {key: label(group[0], hiding=shared) for key, group in groups.items()}
+    for key in [key for key, text in labels.items() if list(labels.values()).count(text) > 1]:
+        if selection := groups[key][0].selection:  # two sweeps over the same settings
+            labels[key] += (
+                f" {_assignments(selection['grid'], ' ')}"
+                + f", {selection['budget']} drawn" * bool(selection["budget"])
+            )
     rows = [
         Row(labels[key], _cells(group, tasks, seeds[key]), not group[0].uses_target_labels, group)
         for key, group in groups.items()
@@ -73,6 +79,10 @@ def build_table(records: Sequence[Record]) -> Table:
     if not rows[-1].ranked:
         notes.append("† uses target labels, so it is never ranked.")
     notes += _sweep_notes(rows) + _budget_notes(rows)
+    if len({record.core for record in records}) > 1:
+        notes.append(
+            "The rows ran on different versions of udabench's loop. Run them again to compare alike."
+        )
     if shared:
         notes.append(f"Settings: {_assignments(shared, ', ')}.")
     if len(counts) > 1:
@@ -144,6 +154,13 @@ def _sweep_notes(rows: Sequence[Row]) -> list[str]:
         if lost := sum(r.selection["candidates"] - r.selection["usable"] for r in done):
             choices.append(f"{row.label}: {lost} candidates' runs failed or got no score.")
     how = "Each task and seed chooses for itself, and its Time covers all of its candidates."
+    tries = {
+        row.records[0].selection.get("candidates", 1)
+        for row in rows
+        if row.ranked and row.label != "source-only"
+    }
+    if len(tries) > 1:
+        how += " Not all rows had as many settings to choose from."
     return [" ".join([*dict.fromkeys(searches), how]), *choices] if searches else []
 
 

@@ -32,6 +32,7 @@ class Record:
     selection: dict[str, Any] = field(default_factory=dict)  # how a sweep chose this run, if one did
     uses_target_labels: bool = False  # a ceiling or an oracle, which is never ranked
     plugins: list[str] = field(default_factory=list)  # the files, as the user named them
+    core: str = ""  # the part of `code` that is udabench's own
 
     # What the run was part of, so that a report knows what is missing.
     suite_tasks: int

@@ -9,13 +9,13 @@ from typing import Any
 
 from udabench.home import digest
 from udabench.methods.method import Method
-from udabench.methods.settings import Variant, settings_of
 from udabench.plugins.source import code_digest, core_digest
 from udabench.protocols.protocol import Protocol
 from udabench.protocols.tasks import TaskFiles
+from udabench.results.ceiling import TargetSupervised
 from udabench.results.record import Record
-from udabench.results.scoring import TargetSupervised
 from udabench.runs.loading import Refit
+from udabench.variants.settings import Variant, settings_of
 
 
 @dataclass(frozen=True)
@@ -32,9 +32,9 @@ def plan_runs(
 ) -> list[Run]:
     """One run for each method, task and seed."""
     suite = protocol.suite
-    runs = []
+    runs, nonce = [], uuid.uuid4().hex
     for variant in variants:
-        settings, code = as_json(settings_of(variant.method)), _code(variant.method)
+        settings, code = as_json(settings_of(variant.method)), _code(variant.method, nonce)
         for (pair, task), seed in product(protocol.tasks.items(), range(seeds)):
             identity: dict[str, Any] = {
                 "method": variant.method.name,
@@ -55,6 +55,7 @@ def plan_runs(
                 remarks=protocol.remarks[pair],
                 uses_target_labels=isinstance(variant.method, TargetSupervised),
                 plugins=plugins,
+                core=core_digest()[:12],
                 suite_tasks=protocol.size,
                 planned_tasks=[list(pair) for pair in protocol.tasks],
                 planned_seeds=seeds,
@@ -64,12 +65,12 @@ def plan_runs(
     return runs
 
 
-def _code(method: Method) -> str:
+def _code(method: Method, nonce: str) -> str:
     """A method whose code or settings cannot be identified gets a version of its own each time."""
     settings = settings_of(method)
     code = code_digest(type(method))
     opaque = json.dumps(settings, default=repr) != json.dumps(settings, default=lambda _: None)
-    return uuid.uuid4().hex if opaque or not code else digest(code, core_digest())[:32]
+    return nonce if opaque or not code else digest(code, core_digest())[:32]
 
 
 def as_json(values: dict[str, Any]) -> dict[str, Any]:

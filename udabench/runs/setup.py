@@ -11,16 +11,16 @@ from udabench.console import progress_bar, say
 from udabench.devices import choose_device
 from udabench.errors import UsageError, unknown
 from udabench.features.source import FeatureRequest
-from udabench.methods.settings import MethodSpec, Variant, configure
 from udabench.plugins.registry import PluginFiles, Registry
 from udabench.protocols.local import known_suites
 from udabench.protocols.protocol import Protocol, prepare
+from udabench.results.ceiling import TargetSupervised
 from udabench.results.record import Record
-from udabench.results.scoring import TargetSupervised
 from udabench.results.store import Store
 from udabench.runs.cluster import Cluster
 from udabench.runs.plan import Run, plan_runs
 from udabench.runs.pool import Machine
+from udabench.variants.settings import MethodSpec, Variant, configure
 
 MAX_SEEDS = 1000
 MAX_RUNS = 200_000

@@ -16,8 +16,8 @@ from udabench.errors import UdabenchError
 from udabench.methods.method import Predictor, Task
 from udabench.plugins.frames import debug, explain
 from udabench.protocols.tasks import Exam, TaskFiles
+from udabench.results.ceiling import TargetSupervised
 from udabench.results.record import Record, now
-from udabench.results.scoring import TargetSupervised
 from udabench.results.store import Store
 from udabench.runs.jobs import Job, device_for, split, stackable
 from udabench.runs.loading import Loader, seeded

@@ -5,10 +5,10 @@ import random
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import Any, get_type_hints
+from typing import Any, get_args, get_type_hints
 
 from udabench.errors import UsageError
-from udabench.methods.settings import Variant, configure, distribute
+from udabench.variants.settings import Variant, configure, distribute
 
 MAX_CANDIDATES = 1000
 _DRAWS_A_CANDIDATE = 50  # then the space is taken to be used up
@@ -102,4 +102,4 @@ def _draw(key: str, text: str, stream: random.Random, kind: Any) -> str:
     except ValueError:
         raise UsageError(f"A range is written LOW..HIGH, as in {key}=0.001..0.1; not '{text}'.") from None
     value = math.exp(stream.uniform(math.log(low), math.log(high))) if low > 0 else stream.uniform(low, high)
-    return str(round(value) if kind is int else min(max(float(f"{value:.3g}"), low), high))
+    return str(round(value) if int in (kind, *get_args(kind)) else min(max(float(f"{value:.3g}"), low), high))

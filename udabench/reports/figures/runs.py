@@ -1,6 +1,7 @@
 """Figures from the arrays that runs keep. Seeds are averaged."""
 
 from collections.abc import Sequence
+from statistics import mode
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -23,6 +24,9 @@ def curves(rows: Sequence[Row], tasks: Sequence[Pair]) -> Figure:
     found = _having(rows, tasks, "curve_steps", "loss curves. Deep methods keep them")
     lines: dict[tuple[Pair, str], list[tuple[str, np.ndarray, np.ndarray]]] = {}
     for method, task, seeds in found:
+        # A sweep's seeds may have chosen other steps or terms; the commonest kind is drawn.
+        kinds = [(arrays["curve_steps"][-1], *sorted(arrays)) for arrays in seeds]
+        seeds = [arrays for arrays, kind in zip(seeds, kinds, strict=True) if kind == mode(kinds)]
         names = [key for key in seeds[0] if key.startswith("curve/")]
         terms = {key.removeprefix("curve/"): np.mean([arrays[key] for arrays in seeds], 0) for key in names}
         total = (

@@ -46,6 +46,13 @@ class Published:
         cells = {method: dict(zip(tasks, map(_cell, texts), strict=True)) for method, *texts, _ in rows}
         return cls(suite, cells, {row[0]: float(row[-1]) for row in rows})
 
+    def only(self, methods: Sequence[str]) -> "Published":
+        """The rows of these methods, whatever their case; all rows if the paper has none of them."""
+        names = {method.partition(":")[0].casefold() for method in methods}
+        return replace(
+            self, cells={k: v for k, v in self.cells.items() if k.casefold() in names} or self.cells
+        )
+
     @property
     def tasks(self) -> list[Pair]:
         return list(next(iter(self.cells.values())))

@@ -5,6 +5,7 @@ and the settings after the method's own name.
 """
 
 import ast
+import inspect
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -38,6 +39,8 @@ def configure(
     preset: str | None,
 ) -> list[Variant]:
     requests = [_request(member, known) for spec in specs for member in _members(spec, known)]
+    for cls, _ in requests:
+        _check_fields(cls)
     shared = distribute(settings, [cls for cls, _ in requests])
     if preset:
         lacking = {cls.name for cls, _ in requests if preset not in cls.presets}
@@ -54,6 +57,16 @@ def configure(
         if all(variant.method != other.method for other in variants):
             variants.append(variant)
     return variants
+
+
+def configure_one(
+    spec: MethodSpec, known: Mapping[str, type[Method]], settings: Mapping[str, Any], preset: str | None
+) -> Method:
+    """A single method, outside any suite."""
+    variant, *others = configure([spec], known, {}, settings, preset)
+    if others:
+        raise UsageError(f"Name one method, not the group '{spec}'.")
+    return variant.method
 
 
 def groups(known: Mapping[str, type[Method]]) -> dict[str, list[str]]:
@@ -131,6 +144,8 @@ def _variant(cls: type[Method], recipe: Mapping[str, Any], changes: dict[str, An
     lengths = [key for key in changes if key in ("steps", "epochs")]
     if issubclass(cls, LossMethod) and lengths[-1:] == ["steps"]:
         changes["epochs"] = 0  # of the two, the later layer's counts
+    elif issubclass(cls, LossMethod) and lengths and str(changes["epochs"]) != "0":
+        changes.pop("steps", None)
     defaults = defaults_of(cls)
     for key in changes.keys() - defaults.keys():
         raise unknown(f"{cls.name} setting", key, defaults)
@@ -142,6 +157,18 @@ def _variant(cls: type[Method], recipe: Mapping[str, Any], changes: dict[str, An
         raise UsageError(f"{cls.name}: {error}") from error
     changed = {key: value for key, value in values.items() if value != (defaults | base)[key]}
     return Variant(method, ({"preset": preset} if preset else {}) | dict(sorted(changed.items())))
+
+
+def _check_fields(cls: type[Method]) -> None:
+    """Python would ignore these slips in silence, and run other settings than the author wrote."""
+    settings = defaults_of(cls)
+    for base in cls.__mro__:
+        typed = {name for name, hint in inspect.get_annotations(base).items() if "ClassVar" not in str(hint)}
+        if untyped := sorted(settings.keys() & vars(base).keys() - typed):
+            example = f"{untyped[0]}: {type(vars(base)[untyped[0]]).__name__} = ..."
+            raise UsageError(f"{cls.name}: a setting needs a type, as in `{example}`.")
+        if typed and issubclass(base, Method) and "__dataclass_fields__" not in vars(base):
+            raise UsageError(f"{cls.name}: put @dataclass(frozen=True) above the class {base.__name__}.")
 
 
 def _convert(key: str, value: Any, hint: Any) -> Any:

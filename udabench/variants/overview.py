@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from udabench.methods.method import Method
-from udabench.methods.settings import defaults_of, groups
 from udabench.training.loss_method import LossMethod
+from udabench.variants.settings import defaults_of, groups
 
 
 @dataclass(frozen=True)

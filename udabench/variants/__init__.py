@@ -1,0 +1,1 @@
+"""Methods with their settings: how a user asks for them, and how they are listed."""
