@@ -61,13 +61,18 @@ class Machine:
                 4 * r.files.source.width * (r.files.source.rows + r.files.target.rows) for r in runs
             )
             affordable = psutil.virtual_memory().available // (_WORKER_BYTES + 2 * features)
-            return [device] * (
-                self.jobs or max(1, min(joblib.cpu_count(only_physical_cores=True), affordable))
-            )
+            workers = max(1, min(joblib.cpu_count(only_physical_cores=True), affordable))
+            return [device] * (self.jobs or (1 if _brief(runs, features) else workers))
         gpus = [device]
         if device == torch.device("cuda"):
             gpus = [torch.device("cuda", index) for index in range(torch.cuda.device_count())]
         return [gpus[worker % len(gpus)] for worker in range(self.jobs or len(gpus))]
+
+
+def _brief(runs: Sequence[Run], feature_bytes: int) -> bool:
+    """A few untrained fits on small tasks end before workers could import torch."""
+    fits = {(id(run.method), run.record.task) for run in runs}
+    return all(run.method.deterministic for run in runs) and len(fits) <= 12 and feature_bytes < 12 * 2**20
 
 
 @contextmanager
