@@ -54,7 +54,9 @@ def _skada_network(method: str, ours: Any) -> Callable[..., Any]:
         case "dann":
             return partial(deep.DANN, domain_classifier=_Discriminator(512, ours.hidden, ours.weight))
         case "cdan":
-            discriminator = _Discriminator(ours.sketch, ours.hidden, ours.weight)
+            # Without the norm, skada's CDAN diverges on this head.
+            norm = nn.LayerNorm(ours.sketch, elementwise_affine=False)
+            discriminator = nn.Sequential(norm, _Discriminator(ours.sketch, ours.hidden, ours.weight))
             return partial(deep.CDAN, domain_classifier=discriminator, max_features=ours.sketch)
         case "dan":
             return partial(deep.DAN, reg=ours.weight)
