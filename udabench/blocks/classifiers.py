@@ -5,10 +5,11 @@ from typing import Self
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
 
 from udabench.blocks.labels import one_hot
+from udabench.blocks.lbfgs import minimise
 
+_LOG_FLOOR = -50.0  # keeps clear of subnormal numbers, which are slow
 _DISTANCES_AT_ONCE = 2**25
 _ROWS_ON_A_CPU = 128  # enough for a fast product, and few enough for its distances to stay in the cache
 
@@ -79,28 +80,33 @@ class LinearClassifier(nn.Linear):
     tensor([1, 0])
     """
 
+    @torch.no_grad()
     def fit(
         self, rows: Tensor, labels: Tensor, c: float, iterations: int = 200, weights: Tensor | None = None
     ) -> Self:
         self.to(rows)
-        for parameter in self.parameters():
-            nn.init.zeros_(parameter)
-        solver = torch.optim.LBFGS(
-            self.parameters(), 1, iterations, history_size=10, line_search_fn="strong_wolfe"
-        )
+        shares = (torch.ones_like(rows[:, 0]) if weights is None else weights.to(rows)) / len(rows)
+        wanted = one_hot(labels, self.out_features).T * shares
+        centre, ridge = rows.mean(0), 1 / (c * len(rows))
 
-        def objective() -> Tensor:
-            solver.zero_grad()
-            logits = nn.Linear.forward(self, rows)
-            if weights is None:
-                fit = cross_entropy(logits, labels)
-            else:
-                fit = (weights * cross_entropy(logits, labels, reduction="none")).mean()
-            loss = fit + self.weight.square().sum() / (2 * c * len(rows))
-            loss.backward()
-            return loss.detach()
+        def unpacked(point: Tensor) -> tuple[Tensor, Tensor]:
+            """The search is for the bias of centred rows, which takes far fewer steps."""
+            weight = point[self.out_features :].view_as(self.weight)
+            return weight, point[: self.out_features] - weight @ centre
 
-        solver.step(objective)
+        def objective(point: Tensor) -> tuple[float, Tensor]:
+            weight, bias = unpacked(point)
+            logs = torch.addmm(bias[:, None], weight, rows.T).log_softmax(0)  # (classes, rows)
+            errors = logs.clamp(min=_LOG_FLOOR).exp_().mul_(shares).sub_(wanted)
+            totals = errors.sum(1)
+            slopes = torch.addmm(weight, errors, rows, beta=ridge).addr_(totals, centre, alpha=-1)
+            value = ridge / 2 * weight.square().sum() - (wanted * logs).sum()
+            return float(value), torch.cat([totals, slopes.flatten()])
+
+        start = rows.new_zeros(self.out_features * (1 + self.in_features))
+        weight, bias = unpacked(minimise(objective, start, iterations))
+        self.weight.copy_(weight)
+        self.bias.copy_(bias)
         return self
 
     def forward(self, features: Tensor) -> Tensor:
