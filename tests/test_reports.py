@@ -198,3 +198,10 @@ def test_published_rows_need_no_runs_and_are_never_ranked_with_ours():
     statuses = udabench.report("office31-refurb", published=True).to_frame().status
     assert statuses.value_counts().to_dict() == {"published": 60, "ok": 2}
     assert "only for" in cli("report", "--suite", "office31", "--published", code=2).stderr
+
+
+def test_published_figures_without_runs_make_a_page_and_refuse_statistics():
+    command = ["report", "--suite", "imageclef", "--published"]
+    assert "BJDA (published, ResNet-50)" in cli(*command, "--format", "html").stdout
+    for format_ in ("table", "csv"):
+        assert "no source-only row" in cli(*command, "--stats", "--format", format_, code=2).stderr

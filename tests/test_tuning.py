@@ -87,9 +87,15 @@ def test_the_command_tunes_a_plugin_whose_boldest_tries_fail(panel):
     assert "ranks last" in first.stderr
     chosen = first.stdout.partition("Chosen: ")[2].strip()
     assert "weight=3" not in chosen
-    cli("run", chosen, "--set", "steps=5", "--suite", "toy", "--seeds", 1, "--plugin", plugin)
+    assert "steps=5" in chosen
+    cli("run", chosen, "--suite", "toy", "--seeds", 1, "--plugin", plugin)
     assert "4 of 16 tries" in cli(*command).stderr  # those that failed
     assert "udabench sweep" in cli("tune", "linear", code=2).stderr
+
+
+def test_a_method_is_searched_once_and_no_given_value_is_dropped_in_silence(panel):
+    assert len(udabench.tune(["source-only", "source-only:head=bottleneck"], **BRIEF)) == 8
+    assert "chooses lr, weight for ddc" in cli("tune", "ddc:lr=0.5,weight=7", code=2).stderr
 
 
 @pytest.mark.parametrize("name", [name for name, cls in DEEP.items() if "paper" in cls.presets])

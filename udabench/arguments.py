@@ -1,10 +1,20 @@
-"""Arguments of the Python API."""
+"""Making lists of things."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 
 def listed(one_or_many: Any) -> list[Any]:
     """A lone name stands for a list of one, not for its letters."""
     many = isinstance(one_or_many, Iterable) and not isinstance(one_or_many, str)
     return list(one_or_many) if many else [one_or_many]
+
+
+def group_by(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return list(groups.values())

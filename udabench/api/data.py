@@ -7,7 +7,7 @@ from udabench.datasets.dataset import DomainSummary
 from udabench.datasets.fetching import fetch_images
 from udabench.datasets.local import add_images
 from udabench.datasets.names import SimilarLabels
-from udabench.errors import UdabenchError, UsageError, unknown
+from udabench.errors import UdabenchError, UsageError, refuse_unknown
 from udabench.features.imported import dataset_named
 from udabench.importing.published import add_features, fetch_features
 from udabench.plugins.registry import PluginFiles, Registry
@@ -38,8 +38,8 @@ def fetch_dataset(
     registry = Registry(plugins)
     if name in registry.suites:
         name = registry.suites[name].dataset
-    if not url and name not in registry.datasets:
-        raise unknown("dataset", name, registry.datasets)
+    if not url:
+        refuse_unknown("dataset", [name], registry.datasets)
     dataset = dataset_named(name, registry)
     if not url and dataset is not registry.datasets[name]:
         raise UdabenchError(

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from udabench.api.report import report
 from udabench.arguments import listed
 from udabench.datasets.local import dataset_files_near
-from udabench.errors import UdabenchError, UsageError, first_few, unknown
+from udabench.errors import UdabenchError, UsageError, first_few, refuse_unknown
 from udabench.plugins.registry import PluginFiles
 from udabench.records.row_names import label
 from udabench.records.store import Store
@@ -51,8 +51,7 @@ def plot(
     -------
     matplotlib.figure.Figure
     """
-    if kind not in KINDS:
-        raise unknown("plot", kind, KINDS)
+    refuse_unknown("plot", [kind], KINDS)
     file = Path(output) if output else None
     if file:
         if file.suffix.lower() not in ENDINGS:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Unpack
 
 from udabench.arguments import listed
-from udabench.errors import unknown
+from udabench.errors import refuse_unknown
 from udabench.records import SIDE_FILES
 from udabench.reports.results import Results
 from udabench.runs.setup import Methods, Options, Setup, check_baseline
@@ -57,8 +57,7 @@ def run(methods: Methods, suite: str, *, keep: Iterable[str] = (), **options: Un
     [100.0, 100.0, 100.0, 100.0]
     """
     keep = listed(keep)
-    if strange := [name for name in keep if name not in SIDE_FILES]:
-        raise unknown("side file", strange[0], SIDE_FILES)
+    refuse_unknown("side file", keep, SIDE_FILES)
     setup = Setup(suite, options)
     variants = setup.variants(methods)
     check_baseline(options.get("baseline"), variants)

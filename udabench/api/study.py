@@ -6,11 +6,10 @@ from itertools import product
 from pathlib import Path
 from typing import Any, Unpack, cast
 
-from udabench.arguments import listed
-from udabench.errors import UsageError, unknown
+from udabench.arguments import group_by, listed
+from udabench.errors import UsageError, refuse_unknown
 from udabench.methods.settings import defaults_of
 from udabench.reports.results import Results
-from udabench.runs.jobs import group_by
 from udabench.runs.setup import Options, Setup, check_baseline
 from udabench.selection import DEFAULT_VALIDATOR
 from udabench.selection.sweeping import Sweep
@@ -75,10 +74,9 @@ def _read_blocks(file: Path) -> Iterator[Block]:
 
 
 def _checked(block: Block, types: Mapping[str, type]) -> Block:
+    refuse_unknown("key", block, types)
     checked: Block = {}
     for key, value in block.items():
-        if key not in types:
-            raise unknown("key", key, types)
         value = [value] if types[key] is list and isinstance(value, str) else value
         names = value if isinstance(value, list) else ()
         if type(value) is not types[key] or not all(isinstance(name, str) for name in names):

@@ -2,11 +2,10 @@
 
 from typing import Unpack
 
+from udabench.arguments import group_by
 from udabench.errors import UsageError, refuse_unknown
-from udabench.runs.jobs import group_by
 from udabench.runs.setup import Methods, Options, Setup
-from udabench.selection.tuning import Try, search
-from udabench.training.loss_method import LossMethod
+from udabench.selection.tuning import Try, entrants, search
 
 _OPTIONS = ("plugins", "settings", "yes", "device", "jobs", "stack", "slurm", "redo", "pdb")
 
@@ -30,9 +29,8 @@ def tune(methods: Methods, **options: Unpack[Options]) -> list[Try]:
         tries, and whether it is `chosen`.
     """
     refuse_unknown("option", options, _OPTIONS)
-    variants = Setup("office31", options).variants(methods)
-    deep = [variant.method for variant in variants if isinstance(variant.method, LossMethod)]
+    deep = entrants(Setup("office31", options).variants(methods))
     if not deep:
         raise UsageError("Only deep methods are tuned this way. For the others, use `udabench sweep`.")
-    by_panel = group_by(deep, lambda method: method.tuning_panel)
+    by_panel = group_by(deep, lambda entrant: entrant.method.tuning_panel)
     return [each for group in by_panel for each in search(group, options)]

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from udabench.errors import UsageError, unknown
+from udabench.errors import UsageError, refuse_unknown
 
 PREPROCESSINGS = ("native", "squash")
 SCALES = ("auto", "none", "unit-rows", "source", "each-domain")
@@ -27,8 +27,7 @@ class BackboneName:
     scale: str | None = None  # one of SCALES, if the user chose
 
     def __post_init__(self) -> None:
-        if self.preprocess not in PREPROCESSINGS:
-            raise unknown("preprocessing", self.preprocess, PREPROCESSINGS)
+        refuse_unknown("preprocessing", [self.preprocess], PREPROCESSINGS)
         checked_scale(self.scale)
         if self.image_size is not None and not 1 <= self.image_size <= MAX_IMAGE_SIZE:
             raise UsageError(f"The image size must be from 1 to {MAX_IMAGE_SIZE}, not {self.image_size}.")
@@ -73,8 +72,8 @@ class BackboneName:
 
 
 def checked_scale(scale: str | None) -> str | None:
-    if scale is not None and scale not in SCALES:
-        raise unknown("scale", scale, SCALES)
+    if scale is not None:
+        refuse_unknown("scale", [scale], SCALES)
     return scale
 
 

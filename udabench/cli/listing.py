@@ -40,8 +40,12 @@ def suites(registry: "Registry") -> None:
         if not is_twin:
             has_twin = "yes" if f"{name}-multi" in suites else ""
             metric = METRICS[suite.metric].brief
-            rows.append((name, len(suite.tasks) or "all", suite.backbone, metric, has_twin))
+            backbone = suite.backbone if suite is registry.suites.get(name) else "-"
+            rows.append((name, len(suite.tasks) or "all", backbone, metric, has_twin))
     print_listing(["Suite", "Tasks", "Backbone", "Metric", "Also NAME-multi"], sorted(rows))
+    for name, suite in sorted(registry.suites.items()):
+        if suite.citation:
+            say(f"{name} follows {suite.citation}.")
 
 
 def datasets(registry: "Registry") -> None:

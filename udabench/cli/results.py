@@ -91,8 +91,8 @@ def tune(**choices: Any) -> None:
 
     Each gets eight tries of head, learning rate and main weights, on four tasks of the development datasets.
     """
+    from udabench.arguments import group_by
     from udabench.records.row_names import assignments
-    from udabench.runs.jobs import group_by
 
     for tries in group_by(udabench.tune(**_given(choices)), lambda each: each.method):
         rows = []

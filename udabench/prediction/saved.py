@@ -17,7 +17,7 @@ from udabench.console import spreadsheet_cell
 from udabench.datasets.files import errors_about
 from udabench.datasets.names import SimilarLabels
 from udabench.devices import CPU
-from udabench.errors import UdabenchError, unknown
+from udabench.errors import UdabenchError, refuse_unknown
 from udabench.importing.reading import Data
 from udabench.importing.request import Columns, ReadingOptions, ReadRequest
 from udabench.methods.method import Method, Predictor
@@ -192,8 +192,7 @@ def load_model(path: str | Path, *, plugins: PluginFiles = ()) -> AdaptedModel:
             raise ValueError("it is damaged, or not a model that udabench saved") from None
         if (version := about["format_version"]) > FORMAT_VERSION:
             raise ValueError(f"it has format {version}, which needs a newer udabench")
-        if about["method"] not in registry.methods:
-            raise unknown("method", about["method"], registry.methods)
+        refuse_unknown("method", [about["method"]], registry.methods)
         method = as_saved(registry.methods[about["method"]], about["settings"])
         signature = Signature(**about["signature"])
         state = safetensors.torch.load(file.read_bytes())

@@ -5,7 +5,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from udabench.errors import UdabenchError, UsageError, first_few, refuse_unknown, unknown
+from udabench.arguments import group_by
+from udabench.errors import UdabenchError, UsageError, first_few, refuse_unknown
 from udabench.records.datasets import on_development_data
 from udabench.records.record import Record
 from udabench.records.row_names import DEFAULT_BASELINE, label
@@ -58,10 +59,8 @@ class Results:
         return list({record.key: record for record in runs if record.status == "failed"}.values())
 
     def tables(self) -> list[Table]:
-        groups: dict[tuple[str, str], list[Record]] = {}
-        for record in self.records:
-            groups.setdefault((record.suite, record.backbone), []).append(record)
-        tables = [build_table(records, self.metric) for records in groups.values()]
+        groups = group_by(self.records, lambda record: (record.suite, record.backbone))
+        tables = [build_table(records, self.metric) for records in groups]
         if not self.published:
             return tables
         return [self.published.under(table) for table in tables] or [self.published.alone()]
@@ -99,8 +98,7 @@ class Results:
         baseline : str
             Add statistics against this row, or `"best-source-only"`. In JSON and CSV, they replace the runs.
         """
-        if name not in FORMATS:
-            raise unknown("format", name, FORMATS)
+        refuse_unknown("format", [name], FORMATS)
         if name in ("json", "csv"):
             entries = self._comparisons(baseline) if baseline else self._runs()
             return formats.as_json(entries) if name == "json" else formats.as_csv(entries)
@@ -127,8 +125,9 @@ class Results:
 
         entries = []
         for table in self.tables():
-            run, ranked = table.sample, [row for row in table.rows if row.ranked]
+            ranked = [row for row in table.rows if row.ranked]
             for row, comparison in zip(ranked, compare(table, baseline), strict=True):
+                run = row.records[0]
                 entry = {"suite": run.suite, "backbone": run.backbone, **asdict(comparison)}
                 entry |= {"metric": run.metric, "head": "/".join(row.heads) or None}
                 entries.append(entry | {"development_data": on_development_data(run)})

@@ -121,9 +121,11 @@ def _baseline(table: Table, name: str) -> Row:
 
 
 def _source_only_notes(table: Table, baseline: str) -> Iterator[str]:
+    if baseline != DEFAULT_BASELINE:
+        return
     rows = [row for row in table.rows if row.ranked]
     plain = [row for row in rows if row.records[0].method == SOURCE_ONLY]
-    if baseline == DEFAULT_BASELINE and len(plain) > 1:
+    if len(plain) > 1:
         yield f"The baseline is the {SOURCE_ONLY} row with the highest Avg."
     if lacking := [head for head in heads_of(rows) if head not in heads_of(plain)]:
         additions = " and ".join(f"{SOURCE_ONLY}:head={head}" for head in lacking)
@@ -131,7 +133,9 @@ def _source_only_notes(table: Table, baseline: str) -> Iterator[str]:
 
 
 def comparison_table(table: Table, baseline: str) -> Table:
-    def number(value: float | None, form: str = "+.1f") -> str:
+    base = _baseline(table, baseline)
+
+    def number(value: float | None, form: str = "+z.1f") -> str:
         return NOTHING if value is None else format(value, form)
 
     def row(c: Comparison) -> Row:
@@ -151,7 +155,6 @@ def comparison_table(table: Table, baseline: str) -> Table:
         *_source_only_notes(table, baseline),
         *development_notes(table.sample),
     ]
-    base = _baseline(table, baseline)
     run = table.sample
     title = f"{run.suite}, {run.backbone}: gain over {base.label} (points), {task_count(table)}"
     columns = ["Gain", f"{1 - LEVEL:.0%} interval", "p", "Rank", "Worst", "Negative", "Verdict"]

@@ -1,11 +1,12 @@
 """The comparison table, before any format: a row a method, a column a task."""
 
 import json
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean, stdev
 
+from udabench.arguments import group_by
 from udabench.records.record import ORACLE, Record
 from udabench.records.row_names import IDLE_MARK, OUTDATED_MARK, assignments, label, search_of, shared_changes
 from udabench.reports.notes import data_notes, row_notes
@@ -61,7 +62,8 @@ class Table:
     @property
     def first_unranked(self) -> int | None:
         """Where a rule divides the ranked rows from the rest, if there are both."""
-        return next((number for number, row in enumerate(self.rows) if not row.ranked), None) or None
+        ranked = sum(row.ranked for row in self.rows)
+        return ranked if 0 < ranked < len(self.rows) else None
 
 
 def build_table(records: Sequence[Record], metric: str | None = None) -> Table:
@@ -71,10 +73,7 @@ def build_table(records: Sequence[Record], metric: str | None = None) -> Table:
     first = records[0]
     plans = sorted((record.planned_tasks for record in records), key=len, reverse=True)
     tasks = list(dict.fromkeys((source, target) for plan in plans for source, target in plan))
-    by_key: dict[str, list[Record]] = defaultdict(list)
-    for record in records:
-        by_key[_row_key(record)].append(record)
-    groups = list(by_key.values())
+    groups = group_by(records, _row_key)
     shared = shared_changes([group[0] for group in groups])
     averaged = _averaged_tasks(groups, tasks)
     rows = [

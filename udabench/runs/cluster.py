@@ -5,11 +5,11 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 
+from udabench.arguments import group_by
 from udabench.devices import names_cuda
 from udabench.errors import UdabenchError
 from udabench.records.record import Record
 from udabench.records.store import Store
-from udabench.runs.jobs import group_by
 from udabench.runs.plan import Run, reusable
 from udabench.runs.pool import Machine, worker_bytes
 from udabench.runs.workers import Progress, shipping

@@ -1,19 +1,16 @@
 """Grouping runs into jobs, so that work which they have in common is done once."""
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import TypeVar
+from collections.abc import Sequence
 
 import torch
 
+from udabench.arguments import group_by
 from udabench.runs.plan import Run
 from udabench.training.loss_method import LossMethod, uses_shared_loop
 
 Job = Sequence[Run]
 """One fit: a run, all seeds of a deterministic method, or a stack of runs of one deep method."""
-
-T = TypeVar("T")
 
 _GPU_SHARE = 0.7  # of the free memory, for a stack
 
@@ -32,13 +29,6 @@ def plan_jobs(
     jobs = [job for group in methods for job in _jobs(group, len(devices), room, stack)]
     jobs.sort(key=lambda job: job[0].record.task)
     return group_by(jobs, lambda job: (job[0].record.source, job[0].record.seed))
-
-
-def group_by(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return list(groups.values())
 
 
 def split(runs: Sequence[Run], size: int) -> list[Job]:

@@ -42,11 +42,11 @@ Methods = MethodSpec | Sequence[MethodSpec]
 
 
 class Options(TypedDict, total=False):
-    """The command line's options of the same names."""
+    """`udabench.run` documents these."""
 
     backbone: str | None
     tasks: Iterable[str]
-    seeds: int  # 5 unless given
+    seeds: int
     settings: Mapping[str, Any] | None
     preset: str | None
     plugins: PluginFiles
@@ -58,11 +58,11 @@ class Options(TypedDict, total=False):
     jobs: int | None
     device: str | None
     stack: int | None
-    slurm: Mapping[str, Any] | None  # submitit's parameters; jobs, device and stack then apply to each node
+    slurm: Mapping[str, Any] | None
     pdb: bool
-    redo: bool  # also the runs that have a record
-    baseline: str | None  # the row that statistics will need, so that its absence shows before any work
-    metric: str | None  # the score that tables show; records hold them all
+    redo: bool
+    baseline: str | None
+    metric: str | None
 
 
 class Setup:

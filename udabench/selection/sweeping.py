@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from udabench.arguments import listed
+from udabench.arguments import group_by, listed
 from udabench.devices import seed_generators, single_threaded
-from udabench.errors import UsageError, unknown
+from udabench.errors import UsageError, refuse_unknown
 from udabench.home import digest, now
 from udabench.methods.method import Task
 from udabench.methods.settings import Variant
@@ -20,7 +20,6 @@ from udabench.plugins.loading import as_plugin
 from udabench.plugins.reads import are_unchanged, reads_of
 from udabench.records.record import ORACLE, Record
 from udabench.records.store import Store
-from udabench.runs.jobs import group_by
 from udabench.runs.loading import Refit
 from udabench.runs.plan import as_json
 from udabench.runs.setup import Methods, Setup
@@ -73,8 +72,7 @@ class Sweep:
 def _validators(names: list[str], known: Mapping[str, type[Validator]]) -> list[Validator]:
     if ORACLE in names:
         raise UsageError("The oracle reads target labels, so it cannot select. Every sweep shows it.")
-    if strange := [name for name in names if name not in (*known, "all")]:
-        raise unknown("validator", strange[0], known)
+    refuse_unknown("validator", names, [*known, "all"])
     chosen = known if "all" in names else dict.fromkeys(names or [DEFAULT_VALIDATOR])
     validators = [known[name]() for name in chosen]
     if bad := [v.name for v in validators if not 0 <= v.folds <= Refit.FOLDS or (v.reverse and not v.folds)]:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from udabench.console import warn
-from udabench.errors import UdabenchError, refuse_unknown
+from udabench.errors import UdabenchError, UsageError, first_few, refuse_unknown
 from udabench.methods.settings import Variant, settings_of
 from udabench.records.store import Store
 from udabench.runs.setup import Options, Setup
@@ -40,7 +40,7 @@ _RATES_ALONE = (0.01, 0.003, 0.03, 0.001, 0.1, 0.0003, 0.3, 0.0001)  # for a met
 @dataclass(frozen=True)
 class Try:
     method: str
-    settings: dict[str, Any]
+    settings: dict[str, Any]  # those of the try, and any others that the user changed
     scores: dict[str, float]  # by task; NaN where the run failed
     rank: float  # among the method's tries, in the mean over the tasks; 1 is the best
     chosen: bool
@@ -63,8 +63,30 @@ def tries_of(method: LossMethod) -> list[dict[str, Any]]:
     return tries
 
 
-def search(methods: Sequence[LossMethod], options: Options) -> list[Try]:
+@dataclass(frozen=True)
+class Entrant:
+    method: LossMethod
+    changes: dict[str, Any]  # the user's, which all of its tries keep
+
+
+def entrants(variants: Sequence[Variant]) -> list[Entrant]:
+    """The deep methods, each once. A value that the search would replace is refused."""
+    found, first_tries = [], []
+    for variant in variants:
+        if not isinstance(method := variant.method, LossMethod):
+            continue
+        if (first_try := replace(method, **tries_of(method)[0])) in first_tries:  # `all` has two source-only
+            continue
+        if replaced := sorted(variant.changes.keys() & {"head", "lr", *(method.main_weights or ())}):
+            raise UsageError(f"The search chooses {first_few(replaced)} for {method.name}, so give none.")
+        found.append(Entrant(method, variant.changes))
+        first_tries.append(first_try)
+    return found
+
+
+def search(group: Sequence[Entrant], options: Options) -> list[Try]:
     """Run what is missing of the methods' tries, and rank each method's. They must share a panel."""
+    methods = [entrant.method for entrant in group]
     refuse_unknown("tuning_panel", [methods[0].tuning_panel], PANELS)
     variants = [Variant(replace(method, **each), each) for method in methods for each in tries_of(method)]
     columns: dict[str, list[float]] = {}  # by task, the score of each try
@@ -82,9 +104,9 @@ def search(methods: Sequence[LossMethod], options: Options) -> list[Try]:
         warn(f"A try of {name} failed, and ranks last on that task: {error}")
     by_method = np.array(list(columns.values())).T.reshape(len(methods), TRIES, len(columns))
     return [
-        each
-        for method, scores in zip(methods, by_method, strict=True)
-        for each in _ranked(method, list(columns), scores)
+        replace(each, settings=entrant.changes | each.settings)
+        for entrant, scores in zip(group, by_method, strict=True)
+        for each in _ranked(entrant.method, list(columns), scores)
     ]
 
 
@@ -104,5 +126,5 @@ def _main_weights(method: LossMethod) -> dict[str, float]:
     if method.main_weights is not None:
         refuse_unknown("setting among the main_weights", method.main_weights, settings_of(method))
         return dict(method.main_weights)
-    named = {key: value for key, value in settings_of(method).items() if f"_{key}".endswith("_weight")}
+    named = {key: value for key, value in settings_of(method).items() if key.split("_")[-1] == "weight"}
     return {key: value for key, value in named.items() if type(value) in (int, float) and value}

@@ -15,11 +15,12 @@ from udabench.datasets.names import plain
 from udabench.errors import UdabenchError
 
 MAX_CATEGORIES = 2000  # in one column of a source
+AS_STORED = "not scaled"  # the whole description, if nothing was done
 
 _ROWS_SAMPLED = 5000
 _WIDE = 200  # more columns than this mostly come from a network or a vocabulary, and some are nearly constant
 _SCALINGS = {
-    "none": "not scaled",
+    "none": AS_STORED,
     "unit-rows": "scaled to rows of unit length",
     "source": "standardised by the source",
     "each-domain": "standardised in each domain",

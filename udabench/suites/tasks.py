@@ -12,7 +12,7 @@ from udabench.datasets.names import align, union, unmatched
 from udabench.errors import UdabenchError, first_few
 from udabench.features.views import Features, named_in_records
 from udabench.methods.method import Task
-from udabench.suites.preparation import Preparation, StoredRows, content_order
+from udabench.suites.preparation import AS_STORED, Preparation, StoredRows, content_order
 
 
 @dataclass(frozen=True)
@@ -114,8 +114,8 @@ class TaskFiles:
         )
         features = torch.from_numpy(for_target(test)) if self.test else task.target_features
         told = preparation.describe([*sources, target, test])
-        if self.scale == "none" and told == Preparation().describe([]):
-            told = ""  # the features are as they were stored
+        if self.scale == "none" and told == AS_STORED:
+            told = ""
         return task, replace(answer_key, features=features, shared=int(shared.sum()), preparation=told)
 
     def _refuse_twins(self, content: Callable[[Features], object]) -> None:
@@ -141,7 +141,7 @@ class TaskFiles:
         return StoredRows(features, file.categories), numbers[labels]
 
     def _answer_key(self, file: Features, contents: dict[str, list[int]]) -> tuple[StoredRows, AnswerKey]:
-        """The rows that the suite keeps, shuffled; and their exam, with features still to be prepared."""
+        """The rows that the suite keeps, shuffled; and their answer key, still without its features."""
         stored, labels = self._read(file, contents)
         rows = content_order(stored.features)
         rows = rows[self._kept(file)[file.labels()[rows]]]

@@ -12,6 +12,7 @@ from udabench.blocks import Layers, Perceptron, linear
 from udabench.training.rescale import Rescale
 
 Head = Literal["mlp", "bottleneck", "sigmoid", "lenet"]
+"""The type of the setting `head`, for a method that declares another default."""
 
 PARTS = ("rescale", "encoder", "classifier")  # from features to logits
 
