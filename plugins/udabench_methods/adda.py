@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 import udabench
-from udabench import Adam, Batch, Model, Stage, Terms, Update, blocks
-from udabench_methods.common import GAN_BETAS, Deep, Head
+from udabench import Adam, Batch, Head, Model, Stage, Terms, Update, blocks
+from udabench_methods.common import GAN_BETAS, Deep
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from udabench import Batch, Terms, blocks
-from udabench_methods.common import Deep, Head, paper_preset
+from udabench import Batch, Head, Terms, blocks
+from udabench_methods.common import Deep, paper_preset
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,13 @@
 """BJDA, its variants and its ablations."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from udabench import Batch, Terms, blocks
+from udabench import Batch, Stage, Terms, blocks
 from udabench_methods.common import Deep
 
 
@@ -18,7 +18,8 @@ class Bjda(Deep):
         L = CE + weight · [Bures(z_s, z_t) + Bures(y_s, p_t)] + margin_weight · L_dmc        (Eq. 5, 10)
         L_dmc = mean of max(0, |z - own prototype| - |z - nearest other prototype| + H(p))   (Eq. 8)
 
-    Prototypes are the source batch's class means; a target row's own class is its predicted one.
+    Prototypes are the source batch's class means, and that batch is class-balanced so that every class
+    has one. A target row's own class is its predicted one.
     Eq. 8 prints a sum, which swamps the other terms, so this takes the mean. The paper's
     "300 iterations" are read as epochs: its learning rate needs that many.
 
@@ -45,6 +46,9 @@ class Bjda(Deep):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require(self.threshold <= 1, "threshold is a probability, so at most 1.")
+
+    def stages(self) -> list[Stage]:
+        return [replace(stage, balanced=True) for stage in super().stages()]
 
     def loss(self, source: Batch, target: Batch, progress: Tensor) -> Terms:
         kept = target.probs.amax(1) >= self.threshold

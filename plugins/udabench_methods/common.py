@@ -9,8 +9,6 @@ from torch import Tensor
 
 import udabench
 
-Head = Literal["mlp", "bottleneck", "sigmoid", "lenet"]
-
 # The DANN paper's network for reviews. It steps by 0.001 a row, which is 0.05 for a batch of 50.
 REVIEWS_RECIPE = {"head": "sigmoid", "lr": 0.05, "batch_size": 50, "epochs": 50}
 REVIEWS_RECIPE |= {"momentum": 0.0, "nesterov": False, "weight_decay": 0.0}

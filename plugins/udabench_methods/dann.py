@@ -8,12 +8,11 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 import udabench
-from udabench import Batch, Model, Stage, Terms, Update, blocks
-from udabench_methods.common import REVIEWS_RECIPE, Deep, Head, paper_preset
+from udabench import Batch, Head, Model, Terms, blocks
+from udabench_methods.common import REVIEWS_RECIPE, Deep, paper_preset
 
 AS_PUBLISHED = {"weight": 1.0, "hidden": 1024}  # DANN's own settings, for the presets
-_ROW_LENGTH = 5.0  # of the embeddings that a damped adversary sees
-_DAMPED_LR_FACTOR = 30  # its learning rate, as a multiple of the head's
+ADVERSARY_DROPOUT = 0.5  # in the code of CDAN, MADA, IWAN and ETN, whose adversaries have no batch norm
 
 
 @dataclass(frozen=True)
@@ -32,6 +31,7 @@ class Dann(Deep):
     presets = paper_preset(20_000, 32, lr=1e-2, lr_decay=20.0, weight_decay=1e-3, **AS_PUBLISHED)
     presets["reviews"] = REVIEWS_RECIPE | {"weight": 0.1, "hidden": 0}
     main_weights = {"weight": 1.0}
+    needs_hidden_layer: ClassVar[bool] = False
 
     head: Head = "bottleneck"
     nesterov: bool = True
@@ -40,7 +40,7 @@ class Dann(Deep):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.require(self.hidden > 0 or self.name == "dann", "hidden must be positive.")
+        self.require(self.hidden > 0 or not self.needs_hidden_layer, "hidden must be positive.")
 
     def build(self, model: Model, task: udabench.Task) -> None:
         model.discriminator = blocks.Discriminator(model.width, self.hidden, batch_norm=True)
@@ -72,7 +72,8 @@ class Cdan(Dann):
 
     R1 and R2 are fixed and Gaussian: the paper's sketch of the outer product, here used at any size. As in
     the authors' code, the reversed gradient also flows through the weights, which makes the head more
-    certain of the rows that D misjudges. `reweight=false` gives plain CDAN.
+    certain of the rows that D misjudges. `reweight=false` gives plain CDAN. D has their dropout too, since
+    with batch norm in its place the method gains much less.
     """
 
     name = "cdan"
@@ -89,7 +90,7 @@ class Cdan(Dann):
         self.require(self.sketch > 0, "sketch must be positive.")
 
     def build(self, model: Model, task: udabench.Task) -> None:
-        model.discriminator = blocks.Discriminator(self.sketch, self.hidden, batch_norm=True)
+        model.discriminator = blocks.Discriminator(self.sketch, self.hidden, dropout=ADVERSARY_DROPOUT)
         layer = nn.Linear(model.width, self.sketch, bias=False).requires_grad_(False)
         nn.init.normal_(layer.weight, std=self.sketch**-0.5)
         model.row_sketch = blocks.Layers(layer)
@@ -142,38 +143,7 @@ class Atm(Cdan):
 
 
 @dataclass(frozen=True)
-class DampedDann(Dann):
-    """For methods that fall below source-only if their adversaries train as DANN's discriminator does.
-
-    Here the adversaries see embeddings of one length, and take large steps without momentum under the strong
-    weight decay `damping`. That keeps them close to the best ones for the current encoder, so that training
-    does not oscillate. `damping=0` gives the papers' way.
-    """
-
-    adversaries: ClassVar[tuple[str, ...]] = ("discriminator",)
-
-    damping: float = 0.03
-
-    def build(self, model: Model, task: udabench.Task) -> None:
-        model.discriminator = blocks.Discriminator(model.width, self.hidden)
-
-    def stages(self) -> list[Stage]:
-        shared = self.optimizer()
-        damped = udabench.SGD(_DAMPED_LR_FACTOR * self.lr, 0.0, self.damping, self.schedule)
-        trains = {"encoder": shared, "classifier": shared}
-        trains |= dict.fromkeys(self.adversaries, damped if self.damping else shared)
-        return [Stage(self.steps, [Update(self.objective, trains)])]
-
-    def seen_embeddings(self, source: Batch, target: Batch) -> Tensor:
-        rows = pooled_embeddings(source, target)
-        return _ROW_LENGTH * normalize(rows - rows.mean(0), eps=1e-3) if self.damping else rows
-
-    def opposed_embeddings(self, source: Batch, target: Batch, progress: Tensor) -> Tensor:
-        return self.opposed(self.seen_embeddings(source, target), progress)
-
-
-@dataclass(frozen=True)
-class Mada(DampedDann):
+class Mada(Dann):
     """DANN with one discriminator a class.
 
         L = CE + sum over classes of BCE(D_c(p_c · z), domain)
@@ -183,14 +153,16 @@ class Mada(DampedDann):
 
     name = "mada"
     paper = "Pei, Cao, Long and Wang, AAAI 2018: Multi-Adversarial Domain Adaptation"
-    presets = paper_preset(10_000, 32, lr=1e-2, lr_decay=3.0, weight=0.3, damping=0.0)
+    presets = paper_preset(10_000, 32, lr=1e-2, lr_decay=3.0, weight=0.3)
     main_weights = {"weight": 0.3}
+    needs_hidden_layer = True
 
     weight: float = 0.9
     hidden: int = 32
 
     def build(self, model: Model, task: udabench.Task) -> None:
-        model.discriminator = blocks.ClassDiscriminators(model.width, self.hidden, model.num_classes)
+        sizes = model.width, self.hidden, model.num_classes
+        model.discriminator = blocks.ClassDiscriminators(*sizes, dropout=ADVERSARY_DROPOUT)
 
     def loss(self, source: Batch, target: Batch, progress: Tensor) -> Terms:
         return {"domain": self.domain_loss(source, target, progress, source.model.num_classes)}

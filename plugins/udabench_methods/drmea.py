@@ -6,8 +6,8 @@ from torch import Tensor
 from torch.nn.functional import cosine_similarity, normalize
 
 import udabench
-from udabench import Batch, Model, Terms, blocks
-from udabench_methods.common import DeepWithSolver, Head
+from udabench import Batch, Head, Model, Terms, blocks
+from udabench_methods.common import DeepWithSolver
 
 
 @dataclass(frozen=True)

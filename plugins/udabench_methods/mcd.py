@@ -6,8 +6,8 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 import udabench
-from udabench import Batch, Model, Stage, Terms, Update, blocks
-from udabench_methods.common import Deep, Head, paper_preset
+from udabench import Batch, Head, Model, Stage, Terms, Update, blocks
+from udabench_methods.common import Deep, paper_preset
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """MDD, the margin disparity discrepancy."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from torch import Tensor
@@ -7,6 +8,7 @@ from torch.nn.functional import cross_entropy
 
 import udabench
 from udabench import Batch, Model, Terms, blocks
+from udabench_methods.baselines import SourceOnly
 from udabench_methods.common import paper_preset
 from udabench_methods.dann import Dann
 
@@ -18,13 +20,14 @@ class Mdd(Dann):
         L = CE - margin · mean_s log p'_c - mean_t log(1 - p'_c)
 
     p' is the rival's softmax and c the main classifier's choice. The gradient into z is times -weight · ramp.
-    The rival has one layer of `hidden` units. The main classifier is linear, where the paper's is like it.
+    Both classifiers have one layer of `hidden` units.
     """
 
     name = "mdd"
     paper = "Zhang, Liu, Long and Jordan, ICML 2019: Bridging Theory and Algorithm for Domain Adaptation"
     presets = paper_preset(20_000, 32, lr=4e-3, lr_decay=4.0, weight=0.1, hidden=1024, head_dropout=0.5)
     main_weights = {"weight": 0.1}
+    needs_hidden_layer = True
 
     lr: float = 0.03
     weight: float = 0.1
@@ -32,6 +35,11 @@ class Mdd(Dann):
 
     def build(self, model: Model, task: udabench.Task) -> None:
         model.discriminator = blocks.Perceptron(model.width, self.hidden, model.num_classes)
+        model.classifier = blocks.Perceptron(model.width, self.hidden, model.num_classes)
+
+    def restore(self, state: Mapping[str, Tensor]) -> Model:
+        is_linear = "classifier.weight" in state  # in a model that 0.1.0 saved
+        return SourceOnly(head=self.head).restore(state) if is_linear else super().restore(state)
 
     def loss(self, source: Batch, target: Batch, progress: Tensor) -> Terms:
         on_source, on_target = self.odds(source, target, progress).chunk(2)

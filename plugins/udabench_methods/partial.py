@@ -9,8 +9,8 @@ from torch.nn.functional import cross_entropy, softplus
 
 import udabench
 from udabench import Batch, Model, Stage, Terms, blocks
-from udabench_methods.common import Head, class_weights, paper_preset
-from udabench_methods.dann import AS_PUBLISHED, DampedDann, Dann, Mada
+from udabench_methods.common import class_weights, paper_preset
+from udabench_methods.dann import ADVERSARY_DROPOUT, AS_PUBLISHED, Dann, Mada, pooled_embeddings
 
 
 @dataclass(frozen=True)
@@ -74,11 +74,10 @@ class San(Mada):
     name = "san"
     family = "partial"
     paper = "Cao et al., CVPR 2018: Partial Transfer Learning with Selective Adversarial Networks"
-    presets = paper_preset(20_000, 36, lr=3e-3, lr_decay=20.0, weight=1.0, damping=0.0, entropy_weight=0.2)
+    presets = paper_preset(20_000, 36, lr=3e-3, lr_decay=20.0, weight=1.0, entropy_weight=0.2)
     main_weights = {"weight": 1.0, "entropy_weight": 0.2}
     tuning_panel = "partial"
 
-    damping: float = 0.0
     weight: float = 1.0
     entropy_weight: float = 0.2
 
@@ -94,13 +93,14 @@ class San(Mada):
 
 
 @dataclass(frozen=True)
-class Judged(DampedDann):
+class Judged(Dann):
     """A method with a second adversary, the judge, which only weighs the source's rows."""
 
-    adversaries = ("discriminator", "judge")
+    def build(self, model: Model, task: udabench.Task) -> None:
+        model.discriminator = blocks.Discriminator(model.width, self.hidden, dropout=ADVERSARY_DROPOUT)
 
     def judged(self, source: Batch, target: Batch) -> Tensor:
-        return source.model.judge(self.seen_embeddings(source, target).detach())
+        return source.model.judge(pooled_embeddings(source, target).detach())
 
 
 @dataclass(frozen=True)
@@ -117,16 +117,16 @@ class Iwan(Judged):
     family = "partial"
     paper = "Zhang, Ding, Li and Ogunbona, CVPR 2018: Importance Weighted Adversarial Nets"
     presets = paper_preset(
-        10_000, 36, lr=1e-3, lr_decay=10.0, weight_decay=1e-3, entropy_weight=0.1, damping=0.0, **AS_PUBLISHED
+        10_000, 36, lr=1e-3, lr_decay=10.0, weight_decay=1e-3, entropy_weight=0.1, **AS_PUBLISHED
     )
-    main_weights = {"weight": 0.3, "entropy_weight": 0.1}
+    main_weights = {"weight": 1.0, "entropy_weight": 0.1}
     tuning_panel = "partial"
 
     entropy_weight: float = 0.1
 
     def build(self, model: Model, task: udabench.Task) -> None:
         super().build(model, task)
-        model.judge = blocks.Discriminator(model.width, self.hidden)
+        model.judge = blocks.Discriminator(model.width, self.hidden, dropout=ADVERSARY_DROPOUT)
 
     def loss(self, source: Batch, target: Batch, progress: Tensor) -> Terms:
         n, odds = len(source.labels), self.judged(source, target)
@@ -149,27 +149,24 @@ class Etn(Judged):
         L = mean w · CE + 2 · DANN with w + entropy_weight · mean_t H(p)
                + judge_weight · BCE(s, domain) + mean_s BCE(r, y)
 
-    The judge's logits a send no gradient to the encoder. Source batches are class-balanced. The damped
-    judge learns fast, so `judge_weight` is a tenth of the authors'.
+    The judge's logits a send no gradient to the encoder. Source batches are class-balanced.
     """
 
     name = "etn"
     family = "partial"
     paper = "Cao et al., CVPR 2019: Learning to Transfer Examples for Partial Domain Adaptation"
-    presets = paper_preset(
-        20_000, 36, lr=1e-3, lr_decay=20.0, entropy_weight=0.2, judge_weight=20.0, damping=0.0, **AS_PUBLISHED
-    )
-    main_weights = {"weight": 0.3, "entropy_weight": 0.2}
+    presets = paper_preset(20_000, 36, lr=1e-3, lr_decay=20.0, entropy_weight=0.2, **AS_PUBLISHED)
+    main_weights = {"weight": 1.0, "entropy_weight": 0.2}
+    needs_hidden_layer = True
     tuning_panel = "partial"
 
-    head: Head = "mlp"
     entropy_weight: float = 0.2
-    judge_weight: float = 2.0
+    judge_weight: float = 20.0
 
     def build(self, model: Model, task: udabench.Task) -> None:
         super().build(model, task)
         widths = model.width, self.hidden, self.hidden, model.num_classes
-        model.judge = blocks.Perceptron(*widths)
+        model.judge = blocks.Perceptron(*widths, dropout=ADVERSARY_DROPOUT)
 
     def stages(self) -> list[Stage]:
         return [replace(stage, balanced=True) for stage in super().stages()]

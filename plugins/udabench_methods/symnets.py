@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, linear
 
 import udabench
-from udabench import Batch, Model, Terms, blocks
-from udabench_methods.common import Deep, Head
+from udabench import Batch, Head, Model, Terms, blocks
+from udabench_methods.common import Deep
 
 
 @dataclass(frozen=True)

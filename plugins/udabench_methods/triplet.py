@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
+import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from udabench import Batch, Stage, Terms, Update, blocks
+from udabench import Batch, Head, Stage, Terms, Update, blocks
 from udabench_methods.bjda import pseudo_labelled
-from udabench_methods.common import Deep, Head
+from udabench_methods.common import Deep
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,9 @@ class TripDa(Triplet):
     Reconstructed from descriptions, since neither its text nor its code was at hand. For the share
     `warm_up` of training only JMMD adapts, as in its first stage. Then target rows join the triplets if
     their prediction in the current batch passes `threshold`.
+
+    Its batches hold equally many rows of each class, by the target's pseudo-labels. Here the rows of JMMD
+    are weighted to the same effect, since otherwise it moves rows between classes of unequal sizes.
     """
 
     name = "tripda"
@@ -71,7 +75,17 @@ class TripDa(Triplet):
         self.require(self.threshold <= 1, "threshold is a probability, so at most 1.")
 
     def loss(self, source: Batch, target: Batch, progress: Tensor) -> Terms:
-        jmmd = blocks.joint_mmd(source.embedding, target.embedding, source.probs, target.probs)
+        weights = _balancing_weights(source, target)
+        jmmd = blocks.joint_mmd(source.embedding, target.embedding, source.probs, target.probs, weights)
         confident = (target.probs.amax(1) >= self.threshold) & (progress >= self.warm_up)
         rows, labels, kept = pseudo_labelled(source, target, confident)
         return {"jmmd": self.mmd_weight * jmmd} | self.triplets(rows, labels, kept)
+
+
+def _balancing_weights(source: Batch, target: Batch) -> Tensor:
+    """For the rows of both batches, so that each class that both have gets an equal share of each."""
+    labels = torch.stack([source.labels, target.probs.argmax(1)])
+    members = blocks.one_hot(labels, source.model.num_classes).to(target.probs.dtype)
+    counts = members.sum(1, keepdim=True)  # (domains, 1, classes)
+    shared = (counts > 0).all(0)
+    return (members * shared / counts.clamp(min=1)).sum(2).flatten() / shared.sum().clamp(min=1)

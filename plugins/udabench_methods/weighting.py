@@ -1,5 +1,6 @@
 """`linear`, corrected by weights: on the source's rows for covariate shift, or on classes for label shift."""
 
+from abc import abstractmethod
 from dataclasses import dataclass
 
 import torch
@@ -27,7 +28,18 @@ class CorrectedLinear(Shallow, Linear):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Iw(CorrectedLinear):
+class WeightedLinear(CorrectedLinear):
+    """`linear`, with a weight for each source row."""
+
+    @abstractmethod
+    def weights(self, task: udabench.Task) -> Tensor: ...
+
+    def fit(self, task: udabench.Task) -> udabench.Predictor:
+        return nn.Sequential(UnitLength(), self.fit_classifier(task, self.weights(task)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Iw(WeightedLinear):
     """Fit `linear` with each source row weighted by a domain classifier's odds that it is the target's.
 
         w(x) = P(target | x) / P(source | x),   which is proportional to p_target(x) / p_source(x)
@@ -45,9 +57,6 @@ class Iw(CorrectedLinear):
         super().__post_init__()
         self.require(self.domain_c > 0, "domain_c must be positive.")
 
-    def fit(self, task: udabench.Task) -> udabench.Predictor:
-        return nn.Sequential(UnitLength(), self.fit_classifier(task, self.weights(task)))
-
     def weights(self, task: udabench.Task) -> Tensor:
         rows, n = normalize(torch.cat([task.source_features, task.target_features])), len(task.source_labels)
         in_target = (torch.arange(len(rows), device=rows.device) >= n).long()
@@ -56,7 +65,7 @@ class Iw(CorrectedLinear):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Kmm(CorrectedLinear):
+class Kmm(WeightedLinear):
     """Fit `linear` with the source rows weighted so that their mean in a kernel's space is the target's.
 
         min |mean of w_i φ(source_i) - mean of φ(target_j)|²
@@ -78,9 +87,6 @@ class Kmm(CorrectedLinear):
         super().__post_init__()
         self.require(self.scale > 0, "scale must be positive.")
         self.require(self.bound >= 1, "bound must be at least 1.")
-
-    def fit(self, task: udabench.Task) -> udabench.Predictor:
-        return nn.Sequential(UnitLength(), self.fit_classifier(task, self.weights(task)))
 
     def weights(self, task: udabench.Task) -> Tensor:
         within, across = self.kernels(task)

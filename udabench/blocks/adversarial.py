@@ -77,10 +77,13 @@ class Discriminator(Perceptron):
         The width of a row, and of each hidden layer. With 0, it is a logistic regression.
     batch_norm : bool
         Whether each hidden layer is normalised. Then give it the rows of both domains in one call.
+    dropout : float
+        The share of each hidden layer that is dropped while training.
     """
 
-    def __init__(self, inputs: int, hidden: int, batch_norm: bool = False) -> None:
-        super().__init__(inputs, *([hidden, hidden] if hidden else []), 1, batch_norm=batch_norm)
+    def __init__(self, inputs: int, hidden: int, batch_norm: bool = False, dropout: float = 0.0) -> None:
+        widths = (inputs, hidden, hidden, 1) if hidden else (inputs, 1)
+        super().__init__(*widths, batch_norm=batch_norm, dropout=dropout)
 
     def forward(self, inputs: Tensor) -> Tensor:
         return super().forward(inputs)[..., 0]
@@ -143,10 +146,13 @@ class ClassDiscriminators(nn.Module):
     ----------
     inputs, hidden, num_classes : int
         The width of a row and of a hidden layer, and the number of classes.
+    dropout : float
+        The share of the hidden layer that is dropped while training.
     """
 
-    def __init__(self, inputs: int, hidden: int, num_classes: int) -> None:
+    def __init__(self, inputs: int, hidden: int, num_classes: int, dropout: float = 0.0) -> None:
         super().__init__()
+        self.dropout = nn.Dropout(dropout)
         self.first = Layers(nn.Linear(inputs, num_classes * hidden, bias=False))
         self.first_bias = nn.Parameter(torch.zeros(num_classes, hidden))
         self.last = nn.Parameter(torch.cat([linear(hidden, 1).weight.detach() for _ in range(num_classes)]))
@@ -155,4 +161,4 @@ class ClassDiscriminators(nn.Module):
     def forward(self, rows: Tensor, probs: Tensor) -> Tensor:
         # The factor commutes with the first layer, so all classes share one product and no row is copied.
         hidden = self.first(rows).unflatten(1, self.last.shape) * probs[..., None] + self.first_bias
-        return ((leaky_relu(hidden, 0.2) * self.last).sum(2) + self.last_bias).T
+        return ((self.dropout(leaky_relu(hidden, 0.2)) * self.last).sum(2) + self.last_bias).T

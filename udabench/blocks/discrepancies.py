@@ -83,10 +83,10 @@ def coral(source: Tensor, target: Tensor) -> Tensor:
 def subspace_distance(source: Tensor, target: Tensor, ridge: float = 1e-2) -> Tensor:
     """Compute |P_s - P_t|² / (n + m), from 0 to 1, where P projects onto the span of a centred batch X.
 
+    P is taken as Xᵀ (X Xᵀ + r I)⁻¹ X, which unlike singular vectors has a finite gradient at any rank.
 
     Parameters
     ----------
-    is taken as Xᵀ (X Xᵀ + r I)⁻¹ X, which unlike singular vectors has a finite gradient at any rank.
     source, target : Tensor of shapes (n, d) and (m, d)
     ridge : float
         r is this times the rows' mean squared length.
@@ -133,13 +133,17 @@ def mmd(kernel: Tensor, n: int) -> Tensor:
     return within(kernel[:n, :n]) + within(kernel[n:, n:]) - 2 * kernel[:n, n:].mean()
 
 
-def joint_mmd(source: Tensor, target: Tensor, source_probs: Tensor, target_probs: Tensor) -> Tensor:
+def joint_mmd(
+    source: Tensor, target: Tensor, source_probs: Tensor, target_probs: Tensor, weights: Tensor | None = None
+) -> Tensor:
     """Compute JAN's `mmd`, whose kernel is one on the rows times one on predictions (Long et al., 2017).
 
     Parameters
     ----------
     source, target : Tensor of shapes (n, d) and (m, d)
     source_probs, target_probs : Tensor of shapes (n, classes) and (m, classes)
+    weights : Tensor of shape (n + m,), optional
+        Each row's share of its domain. The result is then the squared distance between the weighted means.
 
     Returns
     -------
@@ -147,7 +151,10 @@ def joint_mmd(source: Tensor, target: Tensor, source_probs: Tensor, target_probs
     """
     on_rows = gaussian_kernel(pooled_squares(source, target), scales=DAN_SCALES)
     on_probs = gaussian_kernel(pooled_squares(source_probs, target_probs), bandwidth=2 * 0.92**2)
-    return mmd(on_rows * on_probs, len(source))
+    if weights is None:
+        return mmd(on_rows * on_probs, len(source))
+    signed = torch.cat([weights[: len(source)], -weights[len(source) :]])
+    return signed @ (on_rows * on_probs) @ signed
 
 
 def local_mmd(source: Tensor, target: Tensor, labels: Tensor, probs: Tensor) -> Tensor:

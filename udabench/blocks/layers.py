@@ -60,6 +60,8 @@ class Perceptron(Layers):
         The widths of the input, of each hidden layer and of the output.
     activate_output, batch_norm : bool
         Whether the last layer is followed by the activation too, and whether each hidden one is normalised.
+    dropout : float
+        The share of each hidden layer that is dropped while training.
 
     Examples
     --------
@@ -67,12 +69,21 @@ class Perceptron(Layers):
     torch.Size([5, 3])
     """
 
-    def __init__(self, *widths: int, activate_output: bool = False, batch_norm: bool = False) -> None:
+    def __init__(
+        self, *widths: int, activate_output: bool = False, batch_norm: bool = False, dropout: float = 0.0
+    ) -> None:
         layers: list[nn.Module] = []
-        for depth, (inputs, outputs) in enumerate(pairwise(widths), 2):
-            norm = [nn.BatchNorm1d(outputs)] if batch_norm and depth < len(widths) else []
-            layers += [linear(inputs, outputs), *norm, nn.LeakyReLU(_SLOPE)]
-        super().__init__(*(layers if activate_output else layers[:-1]))
+        for inputs, hidden in pairwise(widths[:-1]):
+            layers.append(linear(inputs, hidden))
+            if batch_norm:
+                layers.append(nn.BatchNorm1d(hidden))
+            layers.append(nn.LeakyReLU(_SLOPE))
+            if dropout:
+                layers.append(nn.Dropout(dropout))
+        layers.append(linear(*widths[-2:]))
+        if activate_output:
+            layers.append(nn.LeakyReLU(_SLOPE))
+        super().__init__(*layers)
 
 
 class Perceptrons(MixedPrecision):
