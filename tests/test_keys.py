@@ -98,6 +98,68 @@ def test_so_does_one_under_a_script_that_imports_the_class(monkeypatch, file, to
             sys.modules.pop(module, None)
 
 
+@pytest.fixture
+def load(monkeypatch):
+    """Imports `mine.py` afresh, as a new process would."""
+
+    def forget():
+        for module in ("mine", "knobs"):
+            sys.modules.pop(module, None)
+
+    def load():
+        forget()
+        return importlib.import_module("mine")
+
+    monkeypatch.syspath_prepend(Path.cwd())
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    yield load
+    forget()
+
+
+def one_record(method, **options):
+    return udabench.run(method, "toy", **{"tasks": "a:b", "seeds": 1, "jobs": 1} | options).records[0]
+
+
+@pytest.mark.parametrize(
+    ("top", "label"),
+    [
+        ("K = GIVEN", "K"),
+        ("import argparse\nargs = argparse.Namespace(k=GIVEN)", "args.k"),
+        ("import numpy\nK = {'k': numpy.int64(GIVEN)}\n@torch.no_grad()\ndef k(): return K['k']", "k()"),
+        ("def k(value=GIVEN): return value", "k()"),
+        ("import knobs\nknobs.K = GIVEN", "knobs.K"),
+        ("class Knobs:\n    k = GIVEN", "Knobs.k"),
+    ],
+)
+def test_a_value_that_is_set_as_a_script_runs_makes_a_new_run(load, monkeypatch, top, label):
+    Path("knobs.py").write_text("K = 0")
+    write_reader(f"import sys, torch\nGIVEN = int(sys.argv[1])\n{top}", f"label = {label}")
+    records = []
+    for given in "020":
+        monkeypatch.setattr(sys, "argv", ["mine.py", given])
+        records.append(one_record(load().Mine))
+    assert [record.accuracy for record in records] == [10, 30, 10]
+    assert records[2].created == records[0].created
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_so_does_one_that_is_assigned_between_runs_and_workers_get_it(load, jobs):
+    write_reader("K = 0", "label = K + getattr(self, 'k', 0)")
+    module = load()
+    assert one_record(module.Mine).accuracy == 10
+    module.Mine.k, module.K = 1, 2
+    assert one_record(module.Mine, seeds=2, jobs=jobs).accuracy == 40
+
+
+def test_a_plugins_own_state_and_a_scripts_other_variables_make_no_new_run(load):
+    write_reader("SEEN, seed = [], 0", "SEEN.append(task.seed)\nlabel = 0")
+    module = load()
+    first = one_record(module.Mine)
+    module.seed = 1
+    assert one_record(module.Mine).created == first.created
+    assert len(module.SEEN) == 1
+
+
 def test_a_copied_plugin_answers_for_the_files_beside_the_copy():
     write_reader("", "label = json.load(open(HERE / 'label.json'))", "first")
     edit("first/label.json", 0)

@@ -17,6 +17,7 @@ from udabench.plugins import reads
 from udabench.plugins.code import source_hashes
 from udabench.plugins.frames import debug, explain
 from udabench.plugins.loading import as_plugin
+from udabench.plugins.values import adopt, own_changes_ignored
 from udabench.records.record import Record
 from udabench.records.store import Store
 from udabench.runs.core_code import core_digest
@@ -33,6 +34,13 @@ loader = Loader()  # one a process
 
 
 def execute(job: Job, device: torch.device, store: Store, pdb: bool = False) -> list[Record]:
+    cls = type(job[0].method)
+    adopt(cls, job[0].origin.values)
+    with own_changes_ignored(cls):
+        return _execute(job, device, store, pdb)
+
+
+def _execute(job: Job, device: torch.device, store: Store, pdb: bool) -> list[Record]:
     """A stack that runs out of memory is halved. One that fails otherwise is run one by one."""
     method = job[0].method
     device = device_for(method, device)
@@ -64,7 +72,7 @@ def execute(job: Job, device: torch.device, store: Store, pdb: bool = False) -> 
         warn(f"{method.name} cannot be stacked: one run at a time. {problem}")
     else:
         return [save(run, outcome, device, store) for run, outcome in zip(job, outcomes, strict=True)]
-    return [record for part in split(job, size) for record in execute(part, device, store, pdb)]
+    return [record for part in split(job, size) for record in _execute(part, device, store, pdb)]
 
 
 def _fit_stack(method: LossMethod, tasks: list[Task]) -> list[Model]:

@@ -13,6 +13,7 @@ from udabench.methods.method import Method
 from udabench.methods.settings import Variant, settings_of
 from udabench.plugins.code import code_digest, folder_of, source_hashes
 from udabench.plugins.reads import are_unchanged, reads_of
+from udabench.plugins.values import Values, values_digest, values_of
 from udabench.records.record import Record
 from udabench.records.store import Store
 from udabench.runs.core_code import core_digest
@@ -27,6 +28,7 @@ class Origin:
 
     folder: Path
     sources: dict[str, str]  # each file's hash
+    values: Values  # those that its code names
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,8 @@ def plan_runs(
     runs, nonce = [], uuid.uuid4().hex
     for variant in variants:
         settings, code = as_json(settings_of(variant.method)), _code(variant.method, nonce)
-        origin = Origin(folder_of(type(variant.method)), source_hashes(type(variant.method)))
+        cls = type(variant.method)
+        origin = Origin(folder_of(cls), source_hashes(cls), values_of(cls))
         reads = reads_of(origin.folder)
         for (pair, task), seed in product(resolved.tasks.items(), range(seeds)):
             identity: dict[str, Any] = {
@@ -92,7 +95,7 @@ def _code(method: Method, nonce: str) -> str:
     settings = settings_of(method)
     code = code_digest(type(method))
     opaque = json.dumps(settings, default=repr) != json.dumps(settings, default=lambda _: None)
-    return nonce if opaque or not code else digest(code, core_digest())[:32]
+    return nonce if opaque or not code else digest(code, values_digest(type(method)), core_digest())[:32]
 
 
 def as_json(values: dict[str, Any]) -> dict[str, Any]:
