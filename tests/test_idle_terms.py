@@ -127,3 +127,70 @@ def test_in_a_stack_each_run_answers_for_itself():
     tasks[1].source_features.add_(100)
     models = Registry([plugin]).methods["mine"](steps=3).fit_together(tasks)
     assert [model.training_facts["idle_terms"] for model in models] == [["some"], []]
+
+
+def write_critic(source_term):
+    """The critic's term never reaches the encoder."""
+    return write_plugin(f"""
+        from torch.nn.functional import cross_entropy
+
+        @dataclass(frozen=True)
+        class Mine(udabench.LossMethod):
+            name = "mine"
+            steps: int = 20
+            batch_size: int = 16
+            def build(self, model, task):
+                model.critic = torch.nn.Linear(model.width, 1)
+            def loss(self, source, target, progress):
+                odds = source.model.critic(torch.cat([source.embedding, target.embedding]).detach())[:, 0]
+                n = len(source.labels)
+                errors = cross_entropy(source.logits, source.labels, reduction="none")
+                return {{"cross_entropy": {source_term}, "domain": udabench.blocks.domain_loss(odds, n)}}
+    """)
+
+
+@pytest.mark.parametrize(
+    ("source_term", "idle", "code"),
+    [
+        ("errors.mean()", ["loss"], 1),
+        ("cross_entropy(source.logits, source.labels, label_smoothing=0.1)", [], 1),
+        ("(errors * odds[:n].detach().sigmoid()).mean()", [], 0),
+    ],
+)
+def test_an_own_cross_entropy_vouches_only_for_terms_that_shape_it(source_term, idle, code):
+    plugin = write_critic(source_term)
+    method = Registry([plugin]).methods["mine"](steps=3)
+    for models in ([method.fit(make_task())], method.fit_together([make_task(0), make_task(1)])):
+        assert [model.training_facts["idle_terms"] for model in models] == [idle] * len(models)
+        assert list(models[0].curves) == ["cross_entropy", "domain"]
+    report = cli("plugin", "check", "mine", "--plugin", plugin, code=code).stdout
+    assert ("failed loss terms train" in report) == bool(code)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "source.features = source.features + target.features.mean(0)",
+        "source.features[:, 0] = target.features[:, 0]",
+        "source.embedding = source.embedding + target.embedding.mean(0)",
+        'return {"cross_entropy": torch.nn.functional.cross_entropy(source.logits, source.labels)}',
+    ],
+)
+def test_a_loss_that_works_through_the_source_term_alone_is_not_marked(body):
+    method = Registry([write_loss(body)]).methods["mine"](steps=3)
+    models = [method.fit(make_task()), *method.fit_together([make_task(0), make_task(1)])]
+    assert [model.training_facts["idle_terms"] for model in models] == [[]] * 3
+
+
+@pytest.mark.parametrize(
+    ("body", "problem"),
+    [
+        ("def losses(self, source, target, progress): ...", "Did you mean `loss`?"),
+        ("def build(self, *_): ...\n    def compute_loss(self, *_): ...", "Did you mean `loss`?"),
+        ("def loss(self, *_): ...\n    def optimiser(self): ...", "Did you mean `optimizer`?"),
+        ("", "overrides nothing"),
+    ],
+)
+def test_a_misspelt_override_fails_the_check(body, problem):
+    plugin = write_plugin(f"class Mine(udabench.LossMethod):\n    name = 'mine'\n    {body}")
+    assert problem in cli("plugin", "check", "mine:steps=2", "--plugin", plugin, code=1).stdout

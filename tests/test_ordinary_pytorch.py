@@ -329,7 +329,7 @@ def with_refresh(refresh, loss, parts=("",)):
 
 
 def note_confidence(source, target):
-    target.notes = target.notes | {"sure": target.probs.amax(1)}
+    target.notes = target.notes | {"sure": target.probs.amax(1), "labels": target.probs.argmax(1)}
 
 
 @pytest.mark.parametrize("runs", [1, 2])
@@ -340,6 +340,7 @@ def note_confidence(source, target):
         lambda target: target.notes.update(sure=target.probs),
         lambda target: target.notes["sure"].mul_(2),
         lambda target: target.notes["sure"][:2].zero_(),
+        lambda target: target.notes["labels"][:].zero_(),
         lambda target: setattr(target, "notes", {}),
     ],
 )
@@ -357,6 +358,15 @@ def test_a_refresh_cannot_change_the_rows_that_are_scored():
         target.features += 1
 
     with pytest.raises(ValueError, match="Change a copy"):
+        with_refresh(refresh, lambda *batches: {}).fit(task_of())
+
+
+@pytest.mark.parametrize("name", ["features", "logits"])
+def test_what_a_refresh_assigns_does_not_vanish_in_silence(name):
+    def refresh(source, target):
+        setattr(source, name, getattr(source, name) + 1)
+
+    with pytest.raises(ValueError, match="leave it in `notes`"):
         with_refresh(refresh, lambda *batches: {}).fit(task_of())
 
 
@@ -462,3 +472,75 @@ def test_a_changed_head_never_gets_anothers_source_stage(monkeypatch, change):
     monkeypatch.setattr("udabench.training.loop._SOURCE_STAGES", {})
     fit(2)
     torch.testing.assert_close(fit(30), alone, rtol=0, atol=0)
+
+
+def test_a_layers_mode_is_part_of_a_shared_source_stage():
+    @dataclass(frozen=True)
+    class Freezing(udabench.LossMethod):
+        frozen: bool = True
+
+        def build(self, model, task):
+            model.encoder[1].train(not self.frozen)
+
+        def stages(self):
+            return [self.source_stage()]
+
+    models = [Freezing(frozen, steps=3, head="bottleneck").fit(task_of()) for frozen in (True, False)]
+    assert [model.encoder[1].num_batches_tracked for model in models] == [0, 3]
+
+
+@pytest.mark.parametrize("runs", [1, 2])
+@pytest.mark.parametrize(("head", "build"), [("bottleneck", None), ("mlp", add_layers)])
+def test_a_look_with_only_the_encoder_in_evaluation_mode_stays_out_of_training(head, build, runs):
+    def fit(part):
+        def loss(model, source, target, progress):
+            gap = source.embedding.mean() if progress > 0.5 else 0
+            model.get_submodule(part).eval()
+            with torch.no_grad():
+                guess = target.probs.argmax(1)
+            model.train()
+            return {"pseudo": cross_entropy(target.logits, guess) + gap}
+
+        return method_of(loss, build, head=head).fit_together([task_of(seed) for seed in range(runs)])[0]
+
+    torch.testing.assert_close(fit("encoder").state_dict(), fit("").state_dict())
+
+
+@pytest.mark.parametrize("runs", [1, 2])
+def test_evaluation_mode_in_build_ends_there_unless_a_module_got_its_own(runs):
+    def build(model, task):
+        model.critic, model.frozen = nn.Dropout(), nn.Dropout().eval()
+        model.add_teacher()
+        model.eval()
+        add_bank(model, task)
+        model.anchor = deepcopy(model.encoder)
+
+    def loss(model, source, target, progress):
+        assert all(module.training for module in (model, model.critic, *model.encoder.modules()))
+        assert not any(module.training for module in (model.frozen, model.anchor, *model.teacher.modules()))
+
+    models = method_of(loss, build, head="bottleneck").fit_together([task_of(seed) for seed in range(runs)])
+    assert models[0].encoder[1].num_batches_tracked == STEPS
+
+
+def test_a_loss_that_frees_the_graph_is_told_how_to_keep_it():
+    def fit(**options):
+        def loss(model, source, target, progress):
+            rows = source.features.requires_grad_()
+            (slope,) = torch.autograd.grad(cross_entropy(source.logits, source.labels), rows, **options)
+            return {"attack": cross_entropy(model.logits(rows + 0.1 * slope.sign()), source.labels)}
+
+        return method_of(loss).fit(task_of())
+
+    with pytest.raises(RuntimeError, match="batch's outputs, pass retain_graph=True"):
+        fit()
+    assert fit(retain_graph=True).training_facts["idle_terms"] == []
+
+
+def test_a_torch_optimiser_is_refused_with_what_to_use():
+    class Mine(udabench.LossMethod):
+        def optimizer(self):
+            return torch.optim.Adam
+
+    with pytest.raises(TypeError, match=r"udabench\.Adam"):
+        Mine().fit(task_of())

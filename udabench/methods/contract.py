@@ -1,13 +1,18 @@
 """`udabench plugin check`: the contract that built-in methods meet, on small generated tasks."""
 
+import inspect
 from collections.abc import Callable
+from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from functools import partial
 from typing import Literal
 
 import numpy as np
 import torch
 
+from udabench.arguments import listed
 from udabench.devices import choose_device, seed_generators, single_threaded
 from udabench.errors import UdabenchError
 from udabench.methods.method import Method, Task, map_tensors, tensors_of
@@ -17,12 +22,14 @@ from udabench.plugins.code import folder_of
 from udabench.plugins.frames import explain
 from udabench.plugins.loading import as_plugin
 from udabench.plugins.registry import PluginFiles, Registry
+from udabench.plugins.values import attributes_named
 from udabench.training.loss_method import LossMethod, device_for, uses_shared_loop
 from udabench.training.stack_check import check_stacking
 
 _CLASSES, _WIDTH, _ROWS, _BATCH_SIZE = 4, 12, 80, 16
 _CLAMP = "Clamp denominators, and the arguments of sqrt and log, as in x.clamp(min=1e-12)."
 _MOST_STEPS = 2000  # that the search for a term's gradient takes
+_HOOKS = ("loss", "build", "optimizer", "stages", "objective", "source_stage", "diagnose", "fit")
 
 
 @dataclass(frozen=True)
@@ -131,6 +138,22 @@ def _inputs_unchanged(method: Method) -> None:
         _require(tensor.equal(getattr(task, name)), f"It changed task.{name}.")
 
 
+def _overrides(method: Method) -> None:
+    """A misspelt override is never called, and the default trains in its place."""
+    if not isinstance(method, LossMethod):
+        return
+    cls = type(method)
+    defaults = [hook for hook in _HOOKS if getattr(cls, hook) is getattr(LossMethod, hook)]
+    functions = dict(inspect.getmembers_static(cls, inspect.isfunction))
+    used = {name for function in functions.values() for name in attributes_named(function)}
+    for name in sorted(functions.keys() - used - set(dir(LossMethod))):
+        if meant := get_close_matches(name, defaults, cutoff=0.8) or sorted(
+            set(name.split("_")) & {*defaults}
+        ):
+            raise ContractError(f"Nothing calls `{name}`. Did you mean `{meant[0]}`?")
+    _require(len(defaults) < len(_HOOKS), "It overrides nothing, so it trains on the source alone.")
+
+
 def _terms_train(method: Method) -> None:
     """A brief training is enough for most terms. One with a threshold or a late start gets a whole one."""
     if not isinstance(method, LossMethod):
@@ -140,13 +163,26 @@ def _terms_train(method: Method) -> None:
     idle = _idle_terms(brief, _task())
     if idle:
         idle = _idle_terms(replace(method, steps=min(method.steps, _MOST_STEPS)), two_sources)
-    _require(idle != {"loss"}, "No term of the loss ever reached the encoder or the classifier.")
+    _require(
+        idle != {"loss"}, "No term but the source's cross-entropy ever reached the encoder or the classifier."
+    )
     _require(not idle, f"No weight was ever moved by {', '.join(map(repr, sorted(idle)))}.")
 
 
 def _idle_terms(method: LossMethod, task: Task) -> set[str]:
     seed_generators(0)
-    return set(getattr(method.fit(task), "training_facts", {}).get("idle_terms", ()))
+    model = method.fit(task)
+    if idle := set(getattr(model, "training_facts", {}).get("idle_terms", ())):
+        return idle
+    # A "cross_entropy" of its own always reaches the classifier, and may hide that no other term matters.
+    logged = listed(method.only_logged)
+    if uses_shared_loop(method) and (others := model.curves.keys() - {"cross_entropy", *logged}):
+        without = copy(method)
+        object.__setattr__(without, "only_logged", (*logged, *others))
+        with suppress(FloatingPointError, torch.linalg.LinAlgError):
+            if np.array_equal(predict(model, task.target_features, _CLASSES), _probs(without, task)):
+                return {"loss"}
+    return set()
 
 
 def _absent_class(method: Method) -> None:
@@ -228,6 +264,7 @@ _CHECKS = {
         _repeats, "Draw from the global generators of torch or NumPy; keep no state between fits."
     ),
     "unmodified inputs": Check(_inputs_unchanged, "Copy before changing: x = x - mean, not x -= mean."),
+    "overrides": Check(_overrides, "Define `loss`, `build`, `optimizer` or `stages`, by exactly that name."),
     "loss terms train": Check(
         _terms_train,
         "Look for a `detach`, a `no_grad`, a weight of 0 or a threshold that no row passes: model(x) gives "

@@ -6,7 +6,7 @@ from typing import NoReturn
 import torch
 from torch import Tensor
 
-from udabench.training.model import Model
+from udabench.training.model import EMBEDDING_PARTS, PARTS, Model, modes_of
 
 _OUTPUTS = ("embedding", "logits", "probs")  # each is computed from the one before
 
@@ -47,9 +47,9 @@ class Batch:
         self.notes = notes
         self._features = features
         self._embed_jointly = embed  # in one pass with the other domain's batch, unless it gives None
-        self._features_seen = False
+        self._features_seen = self._features_assigned = False
         self._assigned: dict[str, Tensor] = {}
-        self._computed: dict[tuple[str, bool, bool], Tensor] = {}  # by name, training mode and gradient mode
+        self._computed: dict[tuple[str, tuple[bool, ...], bool], Tensor] = {}  # by name, modes and gradient
 
     @property
     def features(self) -> Tensor:
@@ -58,7 +58,8 @@ class Batch:
 
     @features.setter
     def features(self, features: Tensor) -> None:
-        self._features, self._features_seen = features, True
+        self._features = features
+        self._features_seen = self._features_assigned = True
         self._forget(_OUTPUTS)
 
     @property
@@ -102,10 +103,11 @@ class Batch:
     def _output(self, name: str, compute: Callable[[], Tensor]) -> Tensor:
         if name in self._assigned:
             return self._assigned[name]
-        training, with_gradient = self.model.training, torch.is_grad_enabled()
-        if not with_gradient and (name, training, True) in self._computed:
-            return self._computed[name, training, True].detach().clone()
-        if (key := (name, training, with_gradient)) not in self._computed:
+        modes = modes_of(self.model, EMBEDDING_PARTS if name == "embedding" else PARTS)
+        with_gradient = torch.is_grad_enabled()
+        if not with_gradient and (name, modes, True) in self._computed:
+            return self._computed[name, modes, True].detach().clone()
+        if (key := (name, modes, with_gradient)) not in self._computed:
             self._computed[key] = compute()
         return self._computed[key]
 
@@ -120,7 +122,19 @@ class Batch:
 
 def was_only_embedded(batch: Batch) -> bool:
     """Whether a loss trained on the batch's embedding, and left its features alone."""
-    return ("embedding", True, True) in batch._computed and not batch._features_seen
+    return trained_output(batch, "embedding") is not None and not batch._features_seen
+
+
+def trained_output(batch: Batch, name: str) -> Tensor | None:
+    """An output that was computed in training mode and with a gradient, if there is one."""
+    for (output, (training, *_), with_gradient), value in batch._computed.items():
+        if output == name and training and with_gradient:
+            return value
+    return None
+
+
+def was_assigned_to(batch: Batch) -> bool:
+    return batch._features_assigned or bool(batch._assigned)
 
 
 class ReadOnlyNotes(dict[str, Tensor]):

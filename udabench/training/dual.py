@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from udabench.blocks import Perceptron
 from udabench.methods.method import Task
-from udabench.training.model import Model, depends_on_batch, is_stock, teacher_of
+from udabench.training.model import EMBEDDING_PARTS, Model, depends_on_batch, is_stock, teacher_of
 from udabench.training.optimizers import SGD
 from udabench.training.stages import Stage
 
@@ -31,7 +31,7 @@ def saves_time(model: Model, task: Task, stages: Sequence[Stage], batch_size: in
     encoder, updates = model.encoder, [update for stage in stages for update in stage.updates]
     if type(encoder) is not Perceptron or encoder.mixed or not task.source_features.is_cpu:
         return False
-    if not is_stock(model, ("rescale", "encoder")) or not all(p.requires_grad for p in encoder.parameters()):
+    if not is_stock(model, EMBEDDING_PARTS) or not all(p.requires_grad for p in encoder.parameters()):
         return False
     if teacher_of(model) or depends_on_batch(model):
         return False

@@ -21,7 +21,8 @@ class History:
         self._runs, self._only_logged = runs, only_logged
         self._values: dict[str, dict[int, Tensor]] = {}  # by term and step
         self._had_gradient: dict[tuple[Callable, str], np.ndarray] = {}  # by loss and own term, for each run
-        self._reached_predictor = np.zeros(runs, bool)  # by any own term
+        self._reached_predictor = np.zeros(runs, bool)  # by any own term but a plain cross-entropy
+        self._was_plain = np.zeros(runs, bool)  # an own "cross_entropy" that equalled the harness's
         self._steps_checked = 0
 
     def add_update(self, terms: Terms) -> Terms:
@@ -33,15 +34,31 @@ class History:
             name: term for name, term in terms.items() if name not in self._only_logged and term.requires_grad
         }
 
+    @property
+    def reached_all_predictors(self) -> bool:
+        return bool(self._reached_predictor.all())
+
     def watch(
-        self, loss: Callable, own_terms: Terms, parameters: dict[str, Tensor], step_in_stage: int
+        self,
+        loss: Callable,
+        own_terms: Terms,
+        is_plain: Tensor | None,
+        parameters: dict[str, Tensor],
+        step_in_stage: int,
     ) -> None:
-        """Look for the gradients of the method's own terms, until each has been seen to have one."""
+        """Look for the gradients of the method's own terms, until each has been seen to have one.
+
+        `is_plain` gives the runs whose own "cross_entropy" is source-only's, and so vouches for nothing.
+        """
         for name, term in own_terms.items():
             if name in self._only_logged:
                 continue
             found = self._had_gradient.setdefault((loss, name), np.zeros(self._runs, bool))
-            doubtful = ~(found & self._reached_predictor)
+            vouches = np.ones(self._runs, bool)
+            if name == "cross_entropy" and is_plain is not None:
+                vouches = ~is_plain.cpu().numpy()
+                self._was_plain |= ~vouches
+            doubtful = ~found | (vouches & ~self._reached_predictor)
             if not (doubtful.any() and term.requires_grad and parameters):
                 continue
             # That costs a backward pass. A term that is 0 rarely has a gradient, so it is tried less often.
@@ -50,12 +67,13 @@ class History:
                 moved = self._moved_by(term, list(parameters.values()))
                 found |= moved.any(0)
                 predicts = [key.partition(".")[0] in PARTS for key in parameters]
-                self._reached_predictor |= moved[predicts].any(0)
+                self._reached_predictor |= vouches & moved[predicts].any(0)
 
     def idle_terms(self, run: int) -> list[str]:
         """Those that never had a gradient; or "loss", if all had one but none in the part that predicts."""
         idle = dict.fromkeys(name for (_, name), found in self._had_gradient.items() if not found[run])
-        return list(idle) or ([] if self._reached_predictor[run] else ["loss"])
+        only_plain = self._was_plain[run] and {name for _, name in self._had_gradient} == {"cross_entropy"}
+        return list(idle) or ([] if self._reached_predictor[run] or only_plain else ["loss"])
 
     def curves(self, run: int) -> dict[str, Tensor]:
         """Every term's value at every step; NaN at the steps that lack the term."""
@@ -79,6 +97,7 @@ class History:
         twin._only_logged = only_logged
         twin._values = {name: dict(values) for name, values in self._values.items()}
         twin._had_gradient, twin._reached_predictor = {}, self._reached_predictor.copy()
+        twin._was_plain = self._was_plain.copy()
         return twin
 
     def _moved_by(self, term: Tensor, parameters: list[Tensor]) -> np.ndarray:

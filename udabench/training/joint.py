@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from udabench.training.batch import Batch
-from udabench.training.model import Model, is_stock
+from udabench.training.model import EMBEDDING_PARTS, Model, is_stock, modes_of
 
 
 class JointPass:
@@ -18,11 +18,11 @@ class JointPass:
         self._passes: dict[tuple, tuple[Sequence[Tensor], list[Tensor]]] = {}
 
     def embedding(self, batch: Batch) -> Tensor | None:
-        """A new pass is made only if the loss has changed the rows, the weights or the model's mode."""
+        """A new pass is made only if the loss has changed the rows, the weights or a layer's mode."""
         model, inputs = self._model, [each._features for each in self.batches]
         rows = [(id(each), each.is_inference() or each._version) for each in inputs]
         weights = [(each.requires_grad, each._version) for each in model.encoder.parameters()]
-        state = model.training, torch.is_inference_mode_enabled(), *rows, *weights
+        state = modes_of(model, EMBEDDING_PARTS), torch.is_inference_mode_enabled(), *rows, *weights
         if state not in self._passes:
             with torch.enable_grad():  # holding `inputs` keeps their ids from being used again
                 self._passes[state] = self._embed(inputs), inputs
@@ -42,9 +42,7 @@ class Shortcut(JointPass):
 
     def embedding(self, batch: Batch) -> Tensor | None:
         is_plain = not (batch._features_seen or torch.is_inference_mode_enabled())
-        return (
-            super().embedding(batch) if is_plain and is_stock(self._model, ("rescale", "encoder")) else None
-        )
+        return super().embedding(batch) if is_plain and is_stock(self._model, EMBEDDING_PARTS) else None
 
     def _embed(self, inputs: list[Tensor]) -> Sequence[Tensor]:
         return self._embed_both().chunk(2)

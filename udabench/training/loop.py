@@ -1,8 +1,10 @@
 """The training loop."""
 
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from copy import deepcopy
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -11,10 +13,11 @@ from torch import Tensor
 
 from udabench.devices import checksum
 from udabench.methods.method import Task
-from udabench.training.batch import NOTES_ARE_READ_ONLY, Batch
+from udabench.training.batch import NOTES_ARE_READ_ONLY, Batch, was_assigned_to
 from udabench.training.feed import Feed, Rows
 from udabench.training.history import History
-from udabench.training.model import Model, head_state, is_stock, teacher_of
+from udabench.training.model import Model, head_state, is_stock, modes_of, teacher_of
+from udabench.training.objective import IS_PLAIN
 from udabench.training.optimizers import RunningOptimizer
 from udabench.training.randomness import Streams
 from udabench.training.stack import Single
@@ -23,7 +26,7 @@ from udabench.training.stages import Stage, Update
 _STEPS_BETWEEN_CHECKS = 100  # a check waits for the device
 _SOURCE_STAGES_KEPT = 4
 _SOURCE_STAGES: dict[tuple, tuple[dict[str, Tensor], History, float]] = {}
-_GIVEN_NOTES = ("row", "labels", "domains")
+_GIVEN_NOTES = ("row", "labels", "domains")  # of the source; the target is given only its "row"
 
 Outcome = TypeVar("Outcome")
 
@@ -52,7 +55,8 @@ class Loop:
             if number == 0 and stage.shared_as and not others and is_stock(model) and not teacher_of(model):
                 self._train_shared(stage)
             else:
-                self._train_stage(number, stage)
+                with _explaining_freed_graphs():
+                    self._train_stage(number, stage)
 
     @torch.no_grad()
     def on_whole_domains(self, function: Callable[[Batch, Batch], Outcome]) -> list[Outcome]:
@@ -85,7 +89,7 @@ class Loop:
 
         for step in range(stage.steps):
             if stage.refresh and stage.refreshes_at(step):
-                self.on_whole_domains(stage.refresh)
+                self.on_whole_domains(partial(_refresh, stage.refresh))
                 source.reload_notes()
                 target.reload_notes()
             for turn, update in enumerate(stage.updates):
@@ -102,15 +106,24 @@ class Loop:
 
     def _backward(self, update: Update, rows: tuple[Rows, Rows], progress: Tensor, step: int) -> dict:
         """Give gradients to the parameters that the update trains, and return those by part."""
+        (source_features, source_notes), (_, target_notes) = rows
         terms = self._runs.losses(update, *rows, progress, self._streams)
-        own_notes = [note for _, notes in rows for name, note in notes.items() if name not in _GIVEN_NOTES]
+        is_plain = terms.pop(IS_PLAIN, None)
+        own_notes = [note for name, note in source_notes.items() if name not in _GIVEN_NOTES]
+        own_notes += [note for name, note in target_notes.items() if name != "row"]
         if any(note._version for note in own_notes):
             raise TypeError(NOTES_ARE_READ_ONLY)
         # Only now, since a loss may freeze or thaw some.
         parts = {part: self._runs.parameters(part) for part in update.trains}
         parameters = {name: parameter for named in parts.values() for name, parameter in named.items()}
-        given = "cross_entropy" if update in self._runs.objective.gives_source_term else None
-        self.history.watch(update.loss, {k: v for k, v in terms.items() if k != given}, parameters, step)
+        objective, own_terms = self._runs.objective, dict(terms)
+        if source_features._version or source_notes["labels"]._version:  # the loss changed them in place
+            is_plain = None
+        elif update in objective.gives_source_term:
+            own_terms.pop("cross_entropy", None)
+        self.history.watch(update.loss, own_terms, is_plain, parameters, step)
+        if objective.reports_plain and self.history.reached_all_predictors:
+            objective.reports_plain = False
         if (trained := self.history.add_update(terms)) and parameters:
             # Runs share no weights, so the gradient of the sum is each run's own.
             torch.stack(list(trained.values())).sum().backward(inputs=list(parameters.values()))
@@ -123,7 +136,15 @@ class Loop:
         data = (task.source_features, task.source_labels, *head.values())
         layers = [(tensor.shape, tensor.requires_grad) for tensor in head.values()]
         arithmetic = task.source_features.device, model.encoder.mixed
-        key = (stage.shared_as, stage.steps, self._batch_size, task.seed, *arithmetic, *layers)
+        key = (
+            stage.shared_as,
+            stage.steps,
+            self._batch_size,
+            task.seed,
+            *arithmetic,
+            modes_of(model),
+            *layers,
+        )
         key += tuple(map(checksum, data))
         if key in _SOURCE_STAGES:
             weights, history, model.shared_seconds = _SOURCE_STAGES[key]
@@ -140,6 +161,29 @@ class Loop:
     def _streams_of_stage(self, number: int) -> Streams:
         seeds = [np.random.SeedSequence((task.seed, number, 2)).generate_state(1)[0] for task in self._tasks]
         return Streams(list(map(int, seeds)), self._tasks[0].source_features.device)
+
+
+@contextmanager
+def _explaining_freed_graphs() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        if "through the graph a second time" not in str(error):
+            raise
+        raise RuntimeError(
+            "A graph was used after it had been freed. If the loss calls `autograd.grad` or `backward` on a "
+            "batch's outputs, pass retain_graph=True: the source cross-entropy and the other terms share "
+            "them. If it keeps a tensor for a later step, detach it."
+        ).with_traceback(error.__traceback__) from error
+
+
+def _refresh(refresh: Callable[[Batch, Batch], None], source: Batch, target: Batch) -> None:
+    refresh(source, target)
+    if was_assigned_to(source) or was_assigned_to(target):
+        raise ValueError(
+            "A `refresh` cannot assign to a batch's features or outputs, since later batches would not get "
+            "them. Change a copy, and leave it in `notes` for the loss."
+        )
 
 
 def _numbered(features: Tensor) -> dict[str, Tensor]:

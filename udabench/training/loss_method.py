@@ -18,7 +18,7 @@ from udabench.methods.method import Method, Task, tensors_of
 from udabench.training.batch import Batch
 from udabench.training.dual import DualForm, WeightsNeeded, saves_time
 from udabench.training.loop import Loop
-from udabench.training.model import Head, Model, with_state
+from udabench.training.model import Head, Model, undo_eval, with_state
 from udabench.training.objective import named_terms
 from udabench.training.optimizers import SGD, Optimizer
 from udabench.training.randomness import Streams, is_refused_draw
@@ -228,6 +228,7 @@ class LossMethod(Method):
             model = Model(features.shape[1], task.num_classes, self.head, self.head_dropout)
             model.to(features.device, features.dtype).rescale.fit(features)  # first, as `build` may use it
             self.build(model, task)
+        undo_eval(model)
         model.to(features.device, features.dtype)
         mixed = self.precision == "auto" and features.dtype == torch.float32 and has_bfloat16(features.device)
         for module in model.modules():

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from copy import deepcopy
 from typing import TYPE_CHECKING, Any, Literal, Self
+from weakref import WeakKeyDictionary, WeakSet
 
 import torch
 from torch import Tensor, nn
@@ -14,8 +15,11 @@ from udabench.training.rescale import Rescale
 Head = Literal["mlp", "bottleneck", "sigmoid", "lenet"]
 
 PARTS = ("rescale", "encoder", "classifier")  # from features to logits
+EMBEDDING_PARTS = PARTS[:2]
 
 _ROWS_AT_ONCE = 2048
+
+_training_before_eval: WeakKeyDictionary[nn.Module, WeakSet[nn.Module]] = WeakKeyDictionary()
 
 
 class Network(nn.Module):
@@ -85,6 +89,15 @@ class Model(Network):
         """
         self.teacher = Teacher(self, decay)
 
+    def train(self, mode: bool = True) -> Self:
+        """Set the mode of every module, as in torch.
+
+        :meta private:
+        """
+        if self.training and not mode:
+            _training_before_eval[self] = WeakSet(module for module in self.modules() if module.training)
+        return super().train(mode)
+
     if TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any: ...  # whatever a method attached
@@ -108,6 +121,22 @@ class Teacher(Network):
 def teacher_of(model: Model) -> Teacher | None:
     teacher = model._modules.get("teacher")
     return teacher if isinstance(teacher, Teacher) else None
+
+
+def undo_eval(model: Model) -> None:
+    """Take back a `model.eval()`. Unlike `model.train()`, it spares the modules that had their own `eval`."""
+    if not model.training:
+        for module in _training_before_eval.get(model, [model]):
+            module.training = True
+
+
+def modes_of(model: Model, parts: tuple[str, ...] = PARTS) -> tuple[bool, ...]:
+    """Whether the model is training, and then whether each layer of these parts is."""
+    layers = [model._modules.get(part) for part in parts]
+    for layer in layers:  # the list grows; `modules()` is too slow to call for every output
+        if layer is not None:
+            layers += layer._modules.values()
+    return model.training, *[layer.training for layer in layers if layer is not None]
 
 
 def is_stock(model: Model, parts: tuple[str, ...] = PARTS) -> bool:

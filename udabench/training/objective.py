@@ -7,13 +7,23 @@ from numbers import Real
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
 
-from udabench.training.batch import NOTES_ARE_READ_ONLY, Batch, ReadOnlyNotes, was_only_embedded
+from udabench.training.batch import (
+    NOTES_ARE_READ_ONLY,
+    Batch,
+    ReadOnlyNotes,
+    trained_output,
+    was_assigned_to,
+    was_only_embedded,
+)
 from udabench.training.dual import DualForm
 from udabench.training.feed import Rows
 from udabench.training.joint import JointPass, Shortcut
 from udabench.training.model import Model, depends_on_batch
 from udabench.training.stages import SourceTerms, Terms, Update
+
+IS_PLAIN = "<is plain>"  # beside the terms: whether a loss's own "cross_entropy" equals the harness's
 
 
 class Objective(nn.Module):
@@ -24,6 +34,7 @@ class Objective(nn.Module):
         self.model = model
         self.changes_weights: set[Update] = set()  # these updates' batches are never embedded together
         self.gives_source_term: set[Update] = set()  # those whose last "cross_entropy" was the harness's
+        self.reports_plain = True
         self._dual = dual
         self._embeds_both: set[Update] = set()  # the updates whose loss did so last time
 
@@ -47,10 +58,13 @@ class Objective(nn.Module):
         if was_only_embedded(source) and was_only_embedded(target):
             self._embeds_both.add(update)
         scalars = {name: _scalar(name, term, progress) for name, term in terms.items()}
+        self.gives_source_term.discard(update)
+        if was_assigned_to(source):  # which makes any cross-entropy the method's own
+            return scalars
         if isinstance(terms, SourceTerms):
             self.gives_source_term.add(update)
-        else:
-            self.gives_source_term.discard(update)
+        elif self.reports_plain and "cross_entropy" in terms:
+            scalars |= _compared_with_plain(scalars["cross_entropy"], source)
         return scalars
 
     def _joint_pass(self, update: Update, source: Rows, target: Rows) -> JointPass | None:
@@ -68,6 +82,15 @@ def named_terms(returned: object) -> Mapping[str, Tensor]:
     if returned is not None and not isinstance(returned, Mapping):
         raise TypeError('A loss must return named terms, as in {"entropy": tensor}.')
     return returned or {}
+
+
+def _compared_with_plain(term: Tensor, source: Batch) -> Terms:
+    """Only logits that the loss has read serve, since another pass would move batch norm's statistics."""
+    logits = trained_output(source, "logits")
+    if logits is None or logits.shape != (len(source.labels), source.model.num_classes):
+        return {}
+    plain = cross_entropy(logits.detach(), source.labels)
+    return {IS_PLAIN: (term.detach() - plain).abs() <= 1e-5 * plain}
 
 
 def _scalar(name: str, term: object, like: Tensor) -> Tensor:

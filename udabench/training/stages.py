@@ -38,6 +38,14 @@ class Update:
     fresh: bool = False
     together: bool = True
 
+    def __post_init__(self) -> None:
+        for optimizer in self.trains.values():
+            if not isinstance(optimizer, Optimizer):
+                raise TypeError(
+                    f"An optimiser must be a udabench.SGD(lr) or a udabench.Adam(lr), not {optimizer!r}. "
+                    "torch's own optimisers do not work here."
+                )
+
 
 @dataclass(frozen=True)
 class Stage:
