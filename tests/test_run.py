@@ -282,4 +282,30 @@ def test_a_table_says_when_a_plugin_has_a_budget_of_its_own(toy):
         name = "shorter"
         steps: int = 1
 
-    assert "Budgets differ" in str(udabench.run([Longer, Shorter], "toy", tasks="a:b", seeds=1, jobs=1))
+    def notes(**settings):
+        results = udabench.run([Longer, Shorter], "toy", settings=settings, tasks="a:b", seeds=1, jobs=1)
+        return results.tables()[0].notes
+
+    assert "Budgets differ. longer: steps=2; shorter: steps=1." in notes()
+    assert "Budgets differ. longer: steps=2; shorter: steps=1." in notes(batch_size=8)
+    assert "Budgets differ" not in " ".join(notes(epochs=1))
+
+
+def test_an_instance_never_loses_what_it_was_given(toy):
+    class Plain(udabench.Method):
+        name = "plain"
+        k = 0
+
+        def fit(self, task):
+            return lambda rows: rows[:, :4].softmax(1)
+
+    class WithInit(Plain):
+        def __init__(self, k=0):
+            self.k = k
+
+    assigned = Plain()
+    assert not udabench.run(assigned, "toy", seeds=1, jobs=1).failed
+    assigned.k = 1
+    for method in (WithInit(1), WithInit(k=1), assigned):
+        with pytest.raises(udabench.UsageError, match=r"'k' would be lost.*@dataclass"):
+            udabench.run(method, "toy")

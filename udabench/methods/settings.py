@@ -139,7 +139,27 @@ def _request(spec: MethodSpec, known: Mapping[str, type[Method]]) -> tuple[type[
     if isinstance(spec, type):
         return cls, {}
     defaults = defaults_of(cls)
-    return cls, {k: v for k, v in settings_of(spec).items() if k in spec._given or v != defaults[k]}
+    changes = {k: v for k, v in settings_of(spec).items() if k in spec._given or v != defaults[k]}
+    if lost := _beyond_settings(spec, changes):
+        raise UsageError(
+            f"{cls.name}: '{min(lost)}' would be lost, as only a dataclass's fields are settings. Put "
+            f"@dataclass(frozen=True) above the class {cls.__name__}, declare `{min(lost)}` there with "
+            "a type and a default, and write no `__init__`."
+        )
+    return cls, changes
+
+
+def _beyond_settings(method: Method, changes: Mapping[str, Any]) -> set[str]:
+    """What an instance was told that a new one, made from its settings, would not know."""
+    cls = type(method)
+    _, *parameters = inspect.signature(cls.__init__).parameters.values()
+    named = {each.name for each in parameters if each.kind is not each.VAR_KEYWORD}
+    lost = (named | method._given) - defaults_of(cls).keys()
+    if lost or "__dataclass_fields__" in vars(cls):  # that is frozen, so nothing was assigned later
+        return lost
+    anew = cls(**changes)
+    scalars = {name: value for name, value in vars(method).items() if isinstance(value, int | float | str)}
+    return {name for name, value in scalars.items() if repr(getattr(anew, name, value)) != repr(value)}
 
 
 def distribute(

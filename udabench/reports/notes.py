@@ -81,14 +81,22 @@ def _choices(rows: Rows) -> Iterator[str]:
 
 def _budgets(rows: Rows) -> Iterator[str]:
     """A plugin may declare a budget of its own, which its label would not show."""
+    unchosen = {label: _unchosen_budget(first) for label, (first, *_) in rows.items() if first.head}
+    differing = [key for key in BUDGET if len({own[key] for own in unchosen.values() if key in own}) > 1]
     budgets: dict[str, list[str]] = defaultdict(list)
-    for label, (first, *_) in rows.items():
-        chosen = {*first.changes, *first.selection.get("grid", ())} & {*BUDGET, "preset"}
-        if first.head and not chosen:
-            budgets[assignments({key: first.settings[key] for key in BUDGET}, ",")].append(label)
-    if len(budgets) > 1:
+    for label, own in unchosen.items():
+        if shown := {key: own[key] for key in differing if key in own}:
+            budgets[assignments(shown, ",")].append(label)
+    if budgets:
         listing = "; ".join(f"{first_few(labels, 3)}: {budget}" for budget, labels in budgets.items())
         yield f"Budgets differ. {listing}."
+
+
+def _unchosen_budget(record: Record) -> dict[str, int]:
+    chosen = {*record.changes, *record.selection.get("grid", ())}
+    if chosen & {"steps", "epochs"}:  # either settles the length
+        chosen |= {"steps", "epochs"}
+    return {} if "preset" in chosen else {key: record.settings[key] for key in BUDGET if key not in chosen}
 
 
 def _lengths(rows: Rows) -> Iterator[str]:
