@@ -550,3 +550,9 @@ def test_a_copy_of_published_features_is_added_without_a_download(site, server, 
 def test_published_features_need_files():
     with pytest.raises(udabench.UsageError, match="need `files`"):
         udabench.Dataset("pets", features=udabench.PublishedFeatures("sizes", dict))
+
+
+def test_a_malformed_address_is_an_error_and_no_traceback():
+    assert "not a valid address" in cli("data", "fetch", "mine", "--url", "http://[bad", code=2).stderr
+    with pytest.raises(downloads.DownloadFailed):  # as when a plugin declares it
+        downloads.download("http://[bad", Path("file.zip"))

@@ -1,9 +1,11 @@
 import shutil
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 
+import udabench
 from support import alike, cli, import_arrays, runs, shifted, write_tree
 
 GOOD = {"features": np.eye(4), "labels": [0, 0, 1, 1]}
@@ -99,3 +101,15 @@ def test_mistyped_names_are_refused():
     assert "Did you mean amazon" in cli(*command, "x", "--tuned-on", "amazn", code=2).stderr
     assert "`@` is reserved" in cli(*command, "ViT-L/14@336px", code=2).stderr
     assert "; fine-tuned on amazon." in cli(*command, "x", "--tuned-on", "Amazon").stderr
+
+
+def test_labels_without_their_classes_are_damage_and_the_file_is_named(toy, home):
+    file = min(home.glob("data/imported/*.h5"))
+    with h5py.File(file, "r+") as content:
+        del content["classes"]
+    assert f"{file} is damaged" in cli("run", "1nn", "--suite", "toy", "--task", "a:b", code=1).stderr
+
+
+def test_labels_that_come_with_their_rows_need_no_word_on_their_origin(capsys):
+    udabench.import_features("own", "x", {"a": ([[0.1], [0.8]], ["ill", "well"])})
+    assert "a: 2 rows of 1 feature; 2 classes: ill, well." in capsys.readouterr().err

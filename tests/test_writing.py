@@ -28,6 +28,8 @@ from support import (
     write_tree,
 )
 from udabench.backbones.encoder import Encoder
+from udabench.datasets.local import registered_images
+from udabench.features.imported import imported_files
 
 PREDICT = ["predict", "1nn", "--source", "a.csv", "--target", "b.csv", "--label-column", "last"]
 WRITERS = {
@@ -147,6 +149,20 @@ def test_nor_from_python(study):
     assert Path("a.csv").read_bytes() == before
 
 
+@pytest.mark.parametrize("victim", ["b.csv", "labels.txt"])
+def test_nor_is_what_an_import_read_even_in_a_moved_home(home, monkeypatch, victim):
+    home.mkdir()
+    features, labels = shifted(1)
+    np.savetxt(home / "b.csv", features, delimiter=",")
+    np.savetxt(home / "labels.txt", labels, fmt="%d")
+    udabench.import_features(
+        "own", "x", {"a": shifted(0), "b": home / "b.csv"}, labels={"b": home / "labels.txt"}
+    )
+    moved = home.rename(home.with_name("moved"))
+    monkeypatch.setenv("UDABENCH_HOME", str(moved))
+    assert "not replaced" in cli("run", "1nn", "--suite", "own", "-o", moved / victim, code=2).stderr
+
+
 def test_nor_are_records_links_images_or_archives(study, home):
     udabench.add_dataset("own", write_tree("tree"))
     udabench.add_dataset("packed", shutil.make_archive("tree", "zip", "tree"))
@@ -235,6 +251,38 @@ def test_a_copied_home_reads_its_own_images_and_lists(home, monkeypatch, link_fo
     assert [file.rows for file in udabench.extract("pixels")] == [6, 3]
     monkeypatch.setenv("UDABENCH_HOME", str(copy))
     assert [file.rows for file in udabench.extract("pixels")] == [5, 2]
+
+
+def test_a_copied_home_does_not_follow_absolute_paths_into_the_original(home, monkeypatch, capsys):
+    write_tree(home / "images")
+    (home / "b.txt").write_text("".join(f"{f} {f.parent.name}\n" for f in home.glob("images/b/*/*.png")))
+    udabench.add_dataset("own", home / "images", lists={"b": home / "b.txt"})
+    copy = shutil.copytree(home, home.with_name("copy"))
+    monkeypatch.setenv("UDABENCH_HOME", str(copy))
+    assert all(file.is_relative_to(copy) for file in registered_images(udabench.Dataset("own"))["b"].files)
+    (copy / "images/b/cat/0.png").unlink()
+    registered_images(udabench.Dataset("own"))
+    assert "this home lacks some" in capsys.readouterr().err
+
+
+def test_names_that_differ_in_where_a_dash_stands_share_no_file():
+    import_shifted("x-", ["a", "b"])
+    import_shifted("x", ["-a", "-b"])
+    assert [[file.domain for file in imported_files(name)] for name in ("x-", "x")] == [
+        ["a", "b"],
+        ["-a", "-b"],
+    ]
+
+
+@pytest.mark.parametrize("names", [[("x-", "a"), ("x", "-a")], [("x", "-a"), ("x-", "a")]])
+def test_such_a_file_under_its_old_name_still_opens_and_only_its_owner_replaces_it(names):
+    (dataset, domain), (other, other_domain) = names
+    (file,) = udabench.import_features(dataset, "f", {domain: shifted(0)})
+    old = file.path.rename(file.path.with_name("x---a--f.h5"))
+    udabench.import_features(other, "f", {other_domain: shifted(1)}, replace=True)
+    assert [each.digest for each in imported_files(dataset)] == [file.digest]
+    udabench.import_features(dataset, "f", {domain: shifted(2, per_class=5)}, replace=True)
+    assert [(each.path, each.rows) for each in imported_files(dataset)] == [(old, 20)]
 
 
 @pytest.mark.parametrize("name", ["Ж" * 33, "Ж" * 46, "域" * 30, "x" * 300], ids=len)

@@ -39,7 +39,8 @@ def is_kept_by_udabench(path: Path) -> bool:
 def file_name(*parts: str, limit: int = 255) -> str:
     """One safe file name for any names; different names never share one. A long one ends in a digest."""
     escaped = (quote(part, safe="@+").replace("--", "-%2D") for part in parts)
-    name = "--".join("%2E" + part[1:] if part.startswith(".") else part for part in escaped)
+    name = "/".join("%2E" + part[1:] if part.startswith(".") else part for part in escaped)
+    name = name.replace("-/", "%2D/").replace("/-", "/%2D").replace("/", "--")  # no dash touches a separator
     return name if len(name) <= limit else name[: limit - DIGEST_LETTERS] + digest(name)[:DIGEST_LETTERS]
 
 

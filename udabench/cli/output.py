@@ -48,12 +48,12 @@ class Output:
         """Remove `options.output` from a command's choices, and check the file before any work is done."""
         stats, baseline, format_, file = map(choices.pop, ("stats", "baseline", "format_", "output"))
         if file:
-            from udabench.datasets.local import dataset_files_near
+            from udabench.features.imported import known_data_files
 
             if not file.parent.is_dir():
                 raise click.UsageError(f"There is no folder {file.parent}.")
             endings = [ending for ending, implied in ENDINGS.items() if format_ in (None, implied)]
-            protected = chain(inputs, choices.get("plugins", ()), dataset_files_near(file))
+            protected = chain(inputs, choices.get("plugins", ()), known_data_files(file))
             check_output(file, [*endings, ".txt"], protected)
             format_ = format_ or ENDINGS.get(file.suffix.lower())
         return cls(format_ or "table", file, baseline or (DEFAULT_BASELINE if stats else None))

@@ -65,8 +65,8 @@ def _transfer_with_retries(url: str, content: Path) -> bool:
 
 def _transfer(url: str, content: Path) -> bool:
     """One attempt. Returns whether it continued an earlier one."""
-    client = _from_drive if urlsplit(url).hostname == _DRIVE_HOST else _from_server
     try:
+        client = _from_drive if urlsplit(url).hostname == _DRIVE_HOST else _from_server
         return client(url, content)
     except requests.HTTPError as error:
         status = error.response.status_code if error.response is not None else 0
@@ -77,7 +77,7 @@ def _transfer(url: str, content: Path) -> bool:
         raise _Interrupted(f"the server was silent for {_TIMEOUT} s") from error
     except (requests.ConnectionError, urllib3.exceptions.HTTPError) as error:
         raise _Interrupted(f"the connection failed ({_root_cause(error)})") from error
-    except requests.RequestException as error:
+    except (requests.RequestException, ValueError) as error:  # the latter for a malformed address
         raise DownloadFailed(str(error)) from error
 
 

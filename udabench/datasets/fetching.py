@@ -87,7 +87,11 @@ def from_mirror(dataset: Dataset, url: str | None) -> Dataset:
 
 def _files_at(url: str, dataset: Dataset) -> dict[str, dict[str, str | None]]:
     """The official files at another address. Their checksums still apply."""
-    if urlsplit(url).scheme not in ("http", "https"):
+    try:
+        scheme = urlsplit(url).scheme
+    except ValueError as error:
+        raise UsageError(f"'{url}' is not a valid address: {error}.") from None
+    if scheme not in ("http", "https"):
         raise UsageError(f"'{url}' is no http or https address. For a local file: udabench data add")
     if not dataset.files:
         suffix = next((suffix for suffix in _ARCHIVES if url.endswith(suffix)), ".zip")

@@ -72,6 +72,15 @@ def added_listing(name: str, domain: str) -> tuple[str, str]:
     return "", ""
 
 
+def other_home_around(path: Path, name: str) -> Path | None:
+    """The home that a path lies in, if that is another one with a dataset of this name."""
+    own = _link_file(name)
+    for folder in path.parents:
+        if os.path.isfile(link := folder / "data" / own.name):
+            return None if folder == home() or link.resolve() == own.resolve() else folder
+    return None
+
+
 def _link_file(name: str) -> Path:
     return data_folder() / (file_name(name, limit=255 - len(LINK_SUFFIX)) + LINK_SUFFIX)
 

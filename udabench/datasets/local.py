@@ -9,18 +9,18 @@ from itertools import combinations
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from udabench.console import say, warn
+from udabench.console import say, warn, warn_once
 from udabench.datasets.archives import unpack
 from udabench.datasets.dataset import Dataset, DomainSummary
 from udabench.datasets.files import errors_about
 from udabench.datasets.folders import IMAGE_SUFFIXES
-from udabench.datasets.images import Images, content_digest, listing_digest
+from udabench.datasets.images import ImageFiles, Images, content_digest, listing_digest
 from udabench.datasets.layouts import read_images
-from udabench.datasets.links import Link, added_datasets, read_link, write_link
+from udabench.datasets.links import Link, added_datasets, other_home_around, read_link, write_link
 from udabench.datasets.lists import is_list
 from udabench.datasets.names import SimilarLabels, ordered, unmatched
 from udabench.errors import UdabenchError, UsageError, first_few
-from udabench.home import data_folder, file_name
+from udabench.home import data_folder, file_name, home
 from udabench.plugins.registry import Registry
 
 _ONCE_FREE = ("pacs", "amazon-reviews", "coil20", "gas-drift")  # names that 0.1.0 left to users
@@ -170,7 +170,7 @@ def registered_images(dataset: Dataset) -> dict[str, Images]:
     link = read_link(dataset.name)
     if not link or not link.root.is_dir():
         raise UdabenchError(dataset.how_to_get())
-    return read_images(dataset, link.root, link.lists, link.similar_labels)
+    return _read(dataset, link)
 
 
 def dataset_files_near(path: Path) -> Iterator[Path]:
@@ -186,8 +186,29 @@ def dataset_files_near(path: Path) -> Iterator[Path]:
                     yield from (images.origin, *images.files)
 
 
+def _read(dataset: Dataset, link: Link) -> dict[str, Images]:
+    domains = read_images(dataset, link.root, link.lists, link.similar_labels)
+    for domain, images in domains.items():
+        if isinstance(images, ImageFiles) and images.list_file and link.root.is_relative_to(home()):
+            domains[domain] = _in_this_home(images, dataset.name, link.root)
+    return domains
+
+
+def _in_this_home(images: ImageFiles, dataset: str, root: Path) -> ImageFiles:
+    """In a copied home, a list's absolute paths still lead into the original."""
+    first = images.folder / images.names[0]
+    if first.is_relative_to(root) or not (original := other_home_around(first, dataset)):
+        return images
+    names = [Path(os.path.relpath(file, original)).as_posix() for file in images.files]
+    if all(os.path.isfile(home() / name) for name in names):
+        warn_once(f"{images.origin} names images in {original}. Their copies in this home are read.")
+        return dataclasses.replace(images, folder=home(), names=names)
+    warn_once(f"{images.origin} names images in {original}. They are read there, as this home lacks some.")
+    return images
+
+
 def _examine(dataset: Dataset, link: Link) -> list[DomainSummary]:
-    summaries = describe(read_images(dataset, link.root, link.lists, link.similar_labels))
+    summaries = describe(_read(dataset, link))
     warn_of_mismatches(dataset, summaries)
     return summaries
 

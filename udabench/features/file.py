@@ -53,9 +53,12 @@ class FeatureFile:
                     raise ValueError(f"it has no attribute '{name}' of text")
             if (labels := file["labels"].shape) not in ((rows,), (0,)):
                 raise ValueError(f"it has {rows} rows, and labels of shape {labels}")
+            classes = _strings(file, "classes")
+            if labels != (0,) and not classes:
+                raise ValueError("it has labels, but no 'classes'")
             entries = map(json.loads, _strings(file, "categories"))
             categories = {int(column): names for column, *names in entries}
-            return cls(path, rows, width, _strings(file, "classes"), facts, categories)
+            return cls(path, rows, width, classes, facts, categories)
 
     @property
     def domain(self) -> str:
@@ -114,6 +117,12 @@ class FeatureFile:
 
 
 def feature_path(folder: Path, dataset: str, *names: str) -> Path:
+    """`names` are the domain, the backbone and any `tuned_on`."""
+    if "---" in "--".join((dataset, *names)):  # 0.1.0 named such a file otherwise, and it stays where it is
+        for file in readable_files(folder.glob("*.h5")):
+            held = file.facts["dataset"], file.domain, file.facts["backbone"], *filter(None, [file.tuned_on])
+            if held == (dataset, *names):
+                return file.path
     return folder / f"{file_name(dataset, *names, limit=LONGEST_NAME)}.h5"
 
 
@@ -159,6 +168,8 @@ def _needed_facts(path: Path, facts: Mapping[str, Any]) -> list[str]:
     if path.suffix == ".part":  # of an unfinished extraction
         return ["digest"]
     needed = ["digest", "dataset", "domain", "backbone"]
+    if "tuned_on" in facts:
+        needed.append("tuned_on")
     if "weights" in facts or path.parent == cache_folder():
         needed += ["weights", "transform", "precision", "revision", "images", "listing", "signature"]
     return needed

@@ -1,14 +1,16 @@
 """Finding the features that a user has imported."""
 
+import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
 
 from udabench.datasets.dataset import Dataset
-from udabench.datasets.local import declaration
+from udabench.datasets.local import dataset_files_near, declaration
 from udabench.features.file import LONGEST_NAME, DamagedFileError, FeatureFile, readable_files
-from udabench.home import DIGEST_LETTERS, data_folder, file_name
+from udabench.home import DIGEST_LETTERS, data_folder, file_name, home
 from udabench.plugins.registry import Registry
 from udabench.writing import finish_writing
 
@@ -20,8 +22,11 @@ def imports_folder() -> Path:
 def import_paths(dataset: str | None = None) -> list[Path]:
     """The files that may be a dataset's. A shortened name may have lost the end of the dataset's own."""
     finish_writing(imports_folder())
-    start = "" if dataset is None else f"{file_name(dataset, limit=sys.maxsize)}--"
-    return sorted(imports_folder().glob(f"{start[: LONGEST_NAME - DIGEST_LETTERS]}*.h5"))
+    starts = {""}
+    if dataset is not None:  # the two differ for a name that ends in a dash, which 0.1.0 did not escape
+        starts = {file_name(dataset, "", limit=sys.maxsize), f"{file_name(dataset, limit=sys.maxsize)}--"}
+    patterns = (f"{start[: LONGEST_NAME - DIGEST_LETTERS]}*.h5" for start in starts)
+    return sorted({path for pattern in patterns for path in imports_folder().glob(pattern)})
 
 
 def imported_files(dataset: str | None = None, backbone: str | None = None) -> list[FeatureFile]:
@@ -37,6 +42,24 @@ def imported_datasets() -> set[str]:
     readable = {file.path: file.facts["dataset"] for file in imported_files()}
     paths = (path for path in import_paths() if path in readable or "--" in path.name)
     return {readable.get(path) or unquote(path.name.partition("--")[0]) for path in paths}
+
+
+def as_sources(files: Iterable[Path]) -> list[str]:
+    """How an import remembers what it read. A path inside the home is relative, so that it moves along."""
+    paths = (Path(os.path.realpath(file.expanduser())) for file in files)
+    return [str(path.relative_to(home()) if path.is_relative_to(home()) else path) for path in paths]
+
+
+def known_data_files(output: Path) -> Iterator[Path]:
+    """The user's data that an output must not replace: imports, what they read, lists and images.
+
+    Nothing is opened before the first file is asked for, and images only if `output` may be one of them.
+    """
+    for file in imported_files():
+        yield file.path
+        with suppress(DamagedFileError):
+            yield from (home() / source for source in file.strings("sources"))
+    yield from dataset_files_near(output)
 
 
 def dataset_named(name: str, registry: Registry) -> Dataset:

@@ -48,8 +48,10 @@ def read_labelled_rows(data: Data, labels: Data, request: ReadRequest, role: str
     with errors_about_data(data, role):
         rows = read_rows(data, _beside(given, request), label_count(given.values))
         values, how = given.for_rows(rows.paths, len(rows.features))
-        name = split_path(labels)[0].name if is_path(labels) else "the argument"
-        return replace(rows, labels=values, label_name=f"{name}, {how}", places=None).checked()
+        origin = f"{split_path(labels)[0].name if is_path(labels) else 'the argument'}, {how}"
+        if not is_path(labels) and how == "in order":  # nothing was chosen, so there is nothing to tell
+            origin = ""
+        return replace(rows, labels=values, label_name=origin, places=None).checked()
 
 
 def lists_images(file: Path, request: ReadRequest) -> bool:

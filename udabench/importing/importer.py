@@ -12,7 +12,7 @@ from udabench.datasets.local import added_domains, warn_of_mismatches
 from udabench.datasets.names import align, ordered, plain
 from udabench.errors import UdabenchError, UsageError, first_few, unknown
 from udabench.features.file import FeatureFile, as_hdf5, feature_path
-from udabench.features.imported import dataset_named, imported_files, imports_folder
+from udabench.features.imported import as_sources, dataset_named, imported_files, imports_folder
 from udabench.importing.domains import (
     files_of,
     read_domain_rows,
@@ -125,10 +125,10 @@ def import_features(
         own = rows[domain]
         facts = {"dataset": name, "backbone": backbone, "domain": domain, "tuned_on": tuned[domain]}
         facts["remark"] = warn_of_label_copies(own, classes[domain], domain)
+        sources = as_sources(files_of(inputs[domain], labels.get(domain)))
+        lists = {"paths": own.paths, "columns": own.columns, "sources": sources}
         with errors_about_data(inputs[domain], domain):
-            return as_hdf5(
-                own.features, classes[domain], facts, own.categories, paths=own.paths, columns=own.columns
-            )
+            return as_hdf5(own.features, classes[domain], facts, own.categories, **lists)
 
     contents = ((paths[domain].name, content(domain)) for domain in rows)
     write_together(imports_folder(), contents, files_of(*inputs.values(), *labels.values()))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypedDict
 
 from udabench.arguments import listed
 from udabench.datasets.names import SimilarLabels
-from udabench.errors import UsageError, unknown
+from udabench.errors import UsageError, refuse_unknown
 
 Categories = Mapping[int, Sequence[str]]  # for each categorical feature, the names that its codes stand for
 
@@ -53,9 +53,8 @@ class ReadRequest:
     def of(cls, options: ReadingOptions) -> "ReadRequest":
         """Columns' names become text, since a frame's may be numbers."""
         given: dict[str, Any] = dict(options)
+        refuse_unknown("option", given, ReadingOptions.__annotations__)
         for name, value in given.items():
-            if name not in ReadingOptions.__annotations__:
-                raise unknown("option", name, ReadingOptions.__annotations__)
             if name == "similar_labels" and value not in (None, "keep", "merge"):
                 raise UsageError("similar_labels is 'keep' or 'merge'.")
             if name in ("categorical", "numeric", "ignore"):

@@ -96,7 +96,8 @@ class Rows:
         if kinds:
             text += f" ({', '.join(kinds)})"
         if names := ordered(classes):
-            text += f"; labels from {self.label_name}, {counted(len(names), 'class')}: {first_few(names)}"
+            origin = f"labels from {self.label_name}, " if self.label_name else ""
+            text += f"; {origin}{counted(len(names), 'class')}: {first_few(names)}"
         else:
             text += "; no labels"
         return f"{text}; left out: {first_few(self.left_out, 10)}" if self.left_out else text
