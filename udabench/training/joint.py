@@ -6,23 +6,24 @@ import torch
 from torch import Tensor
 
 from udabench.training.batch import Batch
-from udabench.training.model import Model, is_stock
+from udabench.training.model import EMBEDDING_PARTS, Model, is_stock, modes_of
+from udabench.training.rescale import ShortRows
 
 
 class JointPass:
     """For a head with batch norm or dropout, where the single pass is part of what an update computes."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, short_rows: ShortRows | None = None) -> None:
         self.batches: Sequence[Batch] = ()
-        self._model = model
+        self._model, self._short_rows = model, short_rows
         self._passes: dict[tuple, tuple[Sequence[Tensor], list[Tensor]]] = {}
 
     def embedding(self, batch: Batch) -> Tensor | None:
-        """A new pass is made only if the loss has changed the rows, the weights or the model's mode."""
+        """A new pass is made only if the loss has changed the rows, the weights or a layer's mode."""
         model, inputs = self._model, [each._features for each in self.batches]
         rows = [(id(each), each.is_inference() or each._version) for each in inputs]
         weights = [(each.requires_grad, each._version) for each in model.encoder.parameters()]
-        state = model.training, torch.is_inference_mode_enabled(), *rows, *weights
+        state = modes_of(model, EMBEDDING_PARTS), torch.is_inference_mode_enabled(), *rows, *weights
         if state not in self._passes:
             with torch.enable_grad():  # holding `inputs` keeps their ids from being used again
                 self._passes[state] = self._embed(inputs), inputs
@@ -30,7 +31,20 @@ class JointPass:
         return embedding.clone()  # which a loss may change in place
 
     def _embed(self, inputs: list[Tensor]) -> Sequence[Tensor]:
-        return self._model.embed(torch.cat(inputs)).split(list(map(len, inputs)))
+        model, rows = self._model, torch.cat(inputs)
+        if self._needs_no_shortening():
+            embeddings = model.encoder(model.rescale.unshortened(rows))
+        else:
+            embeddings = model.embed(rows)
+        return embeddings.split(list(map(len, inputs)))
+
+    def _needs_no_shortening(self) -> bool:
+        """Only of the task's own rows is that known, on their usual way to the encoder."""
+        model = self._model
+        if not (self._short_rows and model.training and type(model) is Model) or "embed" in vars(model):
+            return False
+        changed = any(batch._features_seen or batch._features._version for batch in self.batches)
+        return not changed and self._short_rows.hold_for(model.rescale)
 
 
 class Shortcut(JointPass):
@@ -42,9 +56,7 @@ class Shortcut(JointPass):
 
     def embedding(self, batch: Batch) -> Tensor | None:
         is_plain = not (batch._features_seen or torch.is_inference_mode_enabled())
-        return (
-            super().embedding(batch) if is_plain and is_stock(self._model, ("rescale", "encoder")) else None
-        )
+        return super().embedding(batch) if is_plain and is_stock(self._model, EMBEDDING_PARTS) else None
 
     def _embed(self, inputs: list[Tensor]) -> Sequence[Tensor]:
         return self._embed_both().chunk(2)
