@@ -13,7 +13,6 @@ import udabench
 from support import make_task
 from udabench import SGD, Stage, Update
 from udabench.training.loop import Loop
-from udabench.training.rescale import Rescale, ShortRows
 
 STEPS = 6
 
@@ -545,26 +544,3 @@ def test_a_torch_optimiser_is_refused_with_what_to_use():
 
     with pytest.raises(TypeError, match=r"udabench\.Adam"):
         Mine().fit(task_of())
-
-
-@pytest.mark.parametrize(
-    ("stretch", "change", "skips"),
-    [
-        (1, lambda model, target: None, True),
-        (100, lambda model, target: None, False),
-        (1, lambda model, target: target.features[0].mul_(100), False),
-        (1, lambda model, target: model.rescale.factor.mul_(1.2), False),
-    ],
-)
-def test_rows_go_unmeasured_only_where_none_would_be_shortened(monkeypatch, stretch, change, skips):
-    def loss(model, source, target, progress):
-        change(model, target)
-        return {"doubt": -target.probs.amax(1).mean()}
-
-    method, task, calls, forward = method_of(loss, head="bottleneck"), task_of(), [], Rescale.forward
-    task.target_features[0] *= stretch
-    monkeypatch.setattr(Rescale, "forward", lambda *call: calls.append(1) or forward(*call))
-    trained = method.fit(task).state_dict()
-    assert len(calls) == (0 if skips else STEPS)
-    monkeypatch.setattr(ShortRows, "hold_for", lambda *_: False)
-    torch.testing.assert_close(trained, method.fit(task).state_dict(), rtol=0, atol=0)

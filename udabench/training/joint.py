@@ -7,15 +7,14 @@ from torch import Tensor
 
 from udabench.training.batch import Batch
 from udabench.training.model import EMBEDDING_PARTS, Model, is_stock, modes_of
-from udabench.training.rescale import ShortRows
 
 
 class JointPass:
     """For a head with batch norm or dropout, where the single pass is part of what an update computes."""
 
-    def __init__(self, model: Model, short_rows: ShortRows | None = None) -> None:
+    def __init__(self, model: Model) -> None:
         self.batches: Sequence[Batch] = ()
-        self._model, self._short_rows = model, short_rows
+        self._model = model
         self._passes: dict[tuple, tuple[Sequence[Tensor], list[Tensor]]] = {}
 
     def embedding(self, batch: Batch) -> Tensor | None:
@@ -31,20 +30,7 @@ class JointPass:
         return embedding.clone()  # which a loss may change in place
 
     def _embed(self, inputs: list[Tensor]) -> Sequence[Tensor]:
-        model, rows = self._model, torch.cat(inputs)
-        if self._needs_no_shortening():
-            embeddings = model.encoder(model.rescale.unshortened(rows))
-        else:
-            embeddings = model.embed(rows)
-        return embeddings.split(list(map(len, inputs)))
-
-    def _needs_no_shortening(self) -> bool:
-        """Only of the task's own rows is that known, on their usual way to the encoder."""
-        model = self._model
-        if not (self._short_rows and model.training and type(model) is Model) or "embed" in vars(model):
-            return False
-        changed = any(batch._features_seen or batch._features._version for batch in self.batches)
-        return not changed and self._short_rows.hold_for(model.rescale)
+        return self._model.embed(torch.cat(inputs)).split(list(map(len, inputs)))
 
 
 class Shortcut(JointPass):

@@ -18,11 +18,10 @@ from udabench.methods.method import Method, Task, tensors_of
 from udabench.training.batch import Batch
 from udabench.training.dual import DualForm, WeightsNeeded, saves_time
 from udabench.training.loop import Loop
-from udabench.training.model import Head, Model, depends_on_batch, undo_eval, with_state
+from udabench.training.model import Head, Model, undo_eval, with_state
 from udabench.training.objective import named_terms
 from udabench.training.optimizers import SGD, Optimizer
 from udabench.training.randomness import Streams, is_refused_draw
-from udabench.training.rescale import ShortRows
 from udabench.training.stack import Single, Stack
 from udabench.training.stages import SourceTerms, Stage, Terms, Update
 
@@ -175,10 +174,7 @@ class LossMethod(Method):
                 dual = DualForm(model, task)
                 return self._train([model], tasks, Single(model, dual), dual)
             model = self.new_model(task)
-        domains = task.source_features, task.target_features
-        pays = depends_on_batch(model) and sum(map(len, domains)) < self.steps * self.batch_size / 2
-        short_rows = ShortRows(model.rescale, *domains) if pays else None
-        return self._train([model], tasks, Single(model, short_rows=short_rows))
+        return self._train([model], tasks, Single(model))
 
     def _fit_stack(self, models: list[Model], tasks: Sequence[Task]) -> list[Model]:
         try:

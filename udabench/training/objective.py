@@ -21,7 +21,6 @@ from udabench.training.dual import DualForm
 from udabench.training.feed import Rows
 from udabench.training.joint import JointPass, Shortcut
 from udabench.training.model import Model, depends_on_batch
-from udabench.training.rescale import ShortRows
 from udabench.training.stages import SourceTerms, Terms, Update
 
 IS_PLAIN = "<is plain>"  # beside the terms: whether a loss's own "cross_entropy" equals the harness's
@@ -30,15 +29,13 @@ IS_PLAIN = "<is plain>"  # beside the terms: whether a loss's own "cross_entropy
 class Objective(nn.Module):
     """A loss as a module's forward pass, which is what `functional_call` can give other weights."""
 
-    def __init__(
-        self, model: Model, dual: DualForm | None = None, short_rows: ShortRows | None = None
-    ) -> None:
+    def __init__(self, model: Model, dual: DualForm | None = None) -> None:
         super().__init__()
         self.model = model
         self.changes_weights: set[Update] = set()  # these updates' batches are never embedded together
         self.gives_source_term: set[Update] = set()  # those whose last "cross_entropy" was the harness's
         self.reports_plain = True
-        self._dual, self._short_rows = dual, short_rows
+        self._dual = dual
         self._embeds_both: set[Update] = set()  # the updates whose loss did so last time
 
     def forward(self, update: Update, source_rows: Rows, target_rows: Rows, progress: Tensor) -> Terms:
@@ -72,7 +69,7 @@ class Objective(nn.Module):
 
     def _joint_pass(self, update: Update, source: Rows, target: Rows) -> JointPass | None:
         if depends_on_batch(self.model):
-            return JointPass(self.model, self._short_rows) if update.together else None
+            return JointPass(self.model) if update.together else None
         if self._dual:
             return Shortcut(self.model, partial(self._dual.embed, source[1]["row"], target[1]["row"]))
         if update in self._embeds_both - self.changes_weights:

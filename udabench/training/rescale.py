@@ -36,33 +36,8 @@ class Rescale(nn.Module):
         longest = torch.addcmul(self.offset, sample, self.factor).norm(dim=1).max()
         self.max_length.copy_(self.MAX_LENGTH * longest.clamp(min=self.SPREAD))
 
-    def unshortened(self, features: Tensor) -> Tensor:
-        return torch.addcmul(self.offset, features, self.factor)
-
     def forward(self, features: Tensor) -> Tensor:
-        rows = self.unshortened(features)
+        rows = torch.addcmul(self.offset, features, self.factor)
         if not self.training:
             return rows
-        return rows.mul_((self.max_length / rows.detach().norm(dim=-1, keepdim=True)).clamp(max=1))
-
-
-class ShortRows:
-    """Whether a task has no row that `Rescale` would shorten, so that its batches need not be measured."""
-
-    def __init__(self, rescale: Rescale, *domains: Tensor) -> None:
-        self._state = None
-        if type(rescale) is Rescale:
-            blocks = (rows for domain in domains for rows in domain.split(256))
-            lengths = (rescale.unshortened(rows).norm(dim=1) for rows in blocks)
-            if all(each.max() < 0.99 * rescale.max_length for each in lengths):  # with room for rounding
-                self._state = _state(rescale)
-                self._kept = rescale, *rescale.buffers()  # so that their ids are not used again
-
-    def hold_for(self, rescale: nn.Module) -> bool:
-        """Not once a method has changed the rescaling."""
-        hooked = rescale._forward_pre_hooks or rescale._forward_hooks or "forward" in vars(rescale)
-        return self._state == _state(rescale) and not hooked
-
-
-def _state(rescale: nn.Module) -> tuple:
-    return id(rescale), [(id(buffer), buffer._version) for buffer in rescale.buffers()]
+        return rows * (self.max_length / rows.detach().norm(dim=-1, keepdim=True)).clamp(max=1)

@@ -12,7 +12,6 @@ from udabench.training.feed import Rows
 from udabench.training.model import Model, teacher_of
 from udabench.training.objective import Objective
 from udabench.training.randomness import StackedDraws, Streams, other_generators
-from udabench.training.rescale import ShortRows
 from udabench.training.stages import Terms, Update
 
 _TORCHS_OWN_ATTRIBUTES = vars(nn.Module()).keys() - {"training"}
@@ -21,10 +20,8 @@ _TORCHS_OWN_ATTRIBUTES = vars(nn.Module()).keys() - {"training"}
 class Single:
     """One run, whose model holds its own tensors."""
 
-    def __init__(
-        self, model: Model, dual: DualForm | None = None, short_rows: ShortRows | None = None
-    ) -> None:
-        self.objective = Objective(model, dual, short_rows)
+    def __init__(self, model: Model, dual: DualForm | None = None) -> None:
+        self.objective = Objective(model, dual)
         self._dual = dual
         self._seen: set[Update] = set()
 
