@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 
 from udabench.api.report import report
 from udabench.arguments import listed
-from udabench.datasets.local import dataset_files_near
 from udabench.errors import UdabenchError, UsageError, first_few, refuse_unknown
+from udabench.features.imported import known_data_files
 from udabench.plugins.registry import PluginFiles
 from udabench.records.row_names import label
 from udabench.records.store import Store
@@ -58,7 +58,7 @@ def plot(
             raise UsageError(f"A plot is saved as .png, .svg or .pdf; not as '{output}'.")
         if not file.parent.is_dir():
             raise UsageError(f"Cannot write {output}: there is no such folder.")
-        check_output(file, ENDINGS, dataset_files_near(file))
+        check_output(file, ENDINGS, known_data_files(file))
     methods, tasks = listed(methods), listed(tasks)
     with style():
         if kind == "embedding":

@@ -1,6 +1,7 @@
 """`udabench predict`."""
 
 import os
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -37,11 +38,12 @@ def predict(output: Path | None, model: Path | None, plugins: tuple[str, ...], *
 
     The METHOD to start with is `auto`. The target needs no labels, and any that it has are not used.
     """
+    from udabench.features.imported import known_data_files
     from udabench.importing.domains import files_of
 
     inputs = files_of(model, choices["source"], choices["source_labels"], choices["target"])
     if output:
-        check_output(output, [".csv", ".txt"], [*inputs, *plugins])
+        check_output(output, [".csv", ".txt"], chain(inputs, plugins, known_data_files(output)))
         if choices["save"] and os.path.realpath(output) == os.path.realpath(choices["save"]):
             raise udabench.UsageError("-o and --save each need a file of their own.")
     if model:

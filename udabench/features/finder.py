@@ -14,7 +14,7 @@ from udabench.errors import UdabenchError, UsageError, first_few
 from udabench.features.cache import Cache
 from udabench.features.file import FeatureFile, cached_files
 from udabench.features.imported import check_imports, imported_files
-from udabench.features.views import Features, side_by_side
+from udabench.features.views import side_by_side
 from udabench.plugins.registry import Registry
 from udabench.slurm import Slurm
 
@@ -67,7 +67,7 @@ class FeatureFinder:
         """Those that tasks from a source may read; without a source, those that any task may."""
         return sorted(set.intersection(*(part.labelled_domains(source) for part in self._parts)))
 
-    def files(self, domains: Collection[str], source: str = "") -> dict[str, Features]:
+    def files(self, domains: Collection[str], source: str = "") -> dict[str, FeatureFile]:
         parts = [part.files(domains, source) for part in self._parts]
         return {domain: side_by_side([files[domain] for files in parts]) for domain in domains}
 

@@ -24,11 +24,7 @@ class SideBySide(FeatureFile):
         return np.hstack(blocks), labels[0]
 
 
-Features = FeatureFile | SideBySide
-"""One domain's rows."""
-
-
-def side_by_side(parts: Sequence[FeatureFile]) -> Features:
+def side_by_side(parts: Sequence[FeatureFile]) -> FeatureFile:
     first = parts[0]
     if len(parts) == 1:
         return first
@@ -47,7 +43,7 @@ def joint_digest(parts: Sequence[str]) -> str:
     return digest(parts) if len(parts) > 1 else parts[0]
 
 
-def named_in_records(file: Features) -> str:
+def named_in_records(file: FeatureFile) -> str:
     """A domain has other features for each source that they were fine-tuned on."""
     return f"{file.domain}, tuned on {file.tuned_on}" if file.tuned_on else file.domain
 

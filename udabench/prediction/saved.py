@@ -5,6 +5,7 @@ import io
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
@@ -18,6 +19,7 @@ from udabench.datasets.files import errors_about
 from udabench.datasets.names import SimilarLabels
 from udabench.devices import CPU
 from udabench.errors import UdabenchError, refuse_unknown
+from udabench.features.imported import known_data_files
 from udabench.importing.reading import Data
 from udabench.importing.request import Columns, ReadingOptions, ReadRequest
 from udabench.methods.method import Method, Predictor
@@ -158,7 +160,7 @@ class Predictions:
 def check_savable(method: Method, file: Path, inputs: Sequence[Path]) -> None:
     if type(method).restore is Method.restore:
         method.restore({})  # which says why not
-    check_output(file, [".safetensors"], inputs)
+    check_output(file, [".safetensors"], chain(inputs, known_data_files(file)))
 
 
 def probe_like(rows: torch.Tensor) -> torch.Tensor:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from udabench.console import warn
 from udabench.datasets.dataset import Dataset
 from udabench.errors import UdabenchError, first_few
+from udabench.features.file import FeatureFile
 from udabench.features.finder import FeatureFinder, FeatureRequest, needs_published_features
 from udabench.features.imported import dataset_named
-from udabench.features.views import Features
 from udabench.importing.published import offer_features
 from udabench.plugins.registry import Registry
 from udabench.suites.suite import NOT_THE_BUILT_IN, Pair, Suite, select_pairs
@@ -51,13 +51,13 @@ def resolve(suite: Suite, tasks: Iterable[str], request: FeatureRequest, registr
     return ResolvedSuite(suite, str(features.backbone), len(all_pairs), ready, remarks)
 
 
-def _task_files(suite: Suite, pair: Pair, files: Mapping[str, Features], scale: str) -> TaskFiles:
+def _task_files(suite: Suite, pair: Pair, files: Mapping[str, FeatureFile], scale: str) -> TaskFiles:
     sources = Sources([files[domain] for domain in suite.sources(pair)])
     test = files[suite.domains(pair)[-1]] if suite.test_split else None
     return TaskFiles(sources, files[pair[1]], test, suite.target_classes, suite.histograms, scale)
 
 
-def _remarks(file: Features, dataset: Dataset) -> list[str]:
+def _remarks(file: FeatureFile, dataset: Dataset) -> list[str]:
     remarks = dataset.differences(file.summary())
     if skipped := file.strings("skipped"):
         remarks.append(f"Unreadable images of {file.domain} were skipped: {first_few(skipped)}.")

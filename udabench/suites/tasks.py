@@ -10,7 +10,8 @@ import torch
 
 from udabench.datasets.names import align, union, unmatched
 from udabench.errors import UdabenchError, first_few
-from udabench.features.views import Features, named_in_records
+from udabench.features.file import FeatureFile
+from udabench.features.views import named_in_records
 from udabench.methods.method import Task
 from udabench.suites.preparation import AS_STORED, Preparation, StoredRows, content_order
 
@@ -30,7 +31,7 @@ class AnswerKey:
 class Sources:
     """A task's source domains, one after the other. Most tasks have one."""
 
-    files: Sequence[Features]
+    files: Sequence[FeatureFile]
 
     @property
     def domain(self) -> str:
@@ -54,8 +55,8 @@ class TaskFiles:
     """A task before its features are loaded."""
 
     source: Sources
-    target: Features
-    test: Features | None = None  # scored in place of the target
+    target: FeatureFile
+    test: FeatureFile | None = None  # scored in place of the target
     target_classes: Sequence[str] = ()  # if any, the target keeps only these
     histograms: bool = False  # see `Suite`
     scale: str = "none"
@@ -118,7 +119,7 @@ class TaskFiles:
             told = ""
         return task, replace(answer_key, features=features, shared=int(shared.sum()), preparation=told)
 
-    def _refuse_twins(self, content: Callable[[Features], object]) -> None:
+    def _refuse_twins(self, content: Callable[[FeatureFile], object]) -> None:
         scored = self.test or self.target
         for file in self.source.files:
             if content(file) == content(scored):
@@ -127,11 +128,11 @@ class TaskFiles:
                     "on its own training data. Give each domain a file or folder of its own."
                 )
 
-    def _kept(self, file: Features) -> np.ndarray:
+    def _kept(self, file: FeatureFile) -> np.ndarray:
         """For each of a target's classes, whether the suite keeps it."""
         return (np.array(align(file.classes, self.target_classes)) >= 0) | (not self.target_classes)
 
-    def _read(self, file: Features, contents: dict[str, list[int]]) -> tuple[StoredRows, np.ndarray]:
+    def _read(self, file: FeatureFile, contents: dict[str, list[int]]) -> tuple[StoredRows, np.ndarray]:
         """The features after any step of the protocol's own, and the labels as the source numbers them."""
         features, labels = file.load()
         contents[file.domain] = _row_hashes(StoredRows(features, file.categories))
@@ -140,7 +141,7 @@ class TaskFiles:
         features = _standardised_histograms(features) if self.histograms else features
         return StoredRows(features, file.categories), numbers[labels]
 
-    def _answer_key(self, file: Features, contents: dict[str, list[int]]) -> tuple[StoredRows, AnswerKey]:
+    def _answer_key(self, file: FeatureFile, contents: dict[str, list[int]]) -> tuple[StoredRows, AnswerKey]:
         """The rows that the suite keeps, shuffled; and their answer key, still without its features."""
         stored, labels = self._read(file, contents)
         rows = content_order(stored.features)
