@@ -158,6 +158,44 @@ def imports(home: Path, gigabytes: float, widths: list[int]) -> None:
 
 
 @main.command()
+@data_option
+def prediction(data: Path | None) -> None:
+    """`auto` and the trust report on the development tasks, leaving one dataset out."""
+    from benchmarks.prediction import outcomes, print_all
+
+    if not data:
+        raise click.UsageError("This needs the real data: pass --data.")
+    print_all(outcomes(data))
+
+
+@main.command()
+@click.option("--rows", default=100_000, show_default=True)
+@click.option("--width", default=512, show_default=True)
+@click.option("--classes", default=30, show_default=True)
+@click.pass_obj
+def predict(home: Path, rows: int, width: int, classes: int) -> None:
+    """`predict auto` from one file to another, with this many rows in each domain."""
+    random = np.random.default_rng(0)
+    centres, labels = random.normal(size=(classes, width)) / 6, random.integers(classes, size=rows)
+    print_header("Target", "Seconds", "Peak GB", "Accuracy")
+    for name, offset in {"source": 0, "not shifted": 0, "shifted": random.normal(size=width) / 2}.items():
+        features = centres[labels] + offset + random.standard_normal((rows, width), np.float32)
+        np.savez(home / f"{name}.npz", features=features.astype(np.float32), labels=labels)
+        if name != "source":
+            files = ["--source", home / "source.npz", "--target", home / f"{name}.npz"]
+            run = udabench("predict", "auto", *files, home=home)
+            predicted = [int(line.split(",")[1]) for line in run.output.splitlines()[1:]]
+            print_row(
+                [
+                    name,
+                    f"{run.seconds:.0f}",
+                    f"{run.gigabytes:.1f}",
+                    f"{100 * np.mean(predicted == labels):.1f}",
+                ]
+            )
+
+
+@main.command()
 @click.pass_obj
 def commands(home: Path) -> None:
     """What a user waits for when there is nothing to compute: the best of three."""

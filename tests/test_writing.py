@@ -330,12 +330,8 @@ def test_ctrl_c_stops_an_extraction_even_where_python_drops_it(home, monkeypatch
 
 @pytest.mark.parametrize("option", ["-o", "--save"])
 def test_predict_never_replaces_a_file_that_an_import_read(option):
-    for name, rows in {
-        "a": "0.1,cat\n0.9,dog\n",
-        "b": "0.2,cat\n0.8,dog\n",
-        "c": "0.3,cat\n0.7,dog\n",
-    }.items():
-        Path(f"{name}.txt").write_text(f"x,label\n{rows}")
+    for number, name in enumerate("abc"):
+        Path(f"{name}.txt").write_text(f"x,label\n0.1{number},cat\n0.9,dog\n")
     cli("import", "own", "--backbone", "table", "b=b.txt", "c=c.txt")
     refusal = cli("predict", "1nn", "--source", "a.txt", "--target", "b.txt", option, "c.txt", code=2)
     assert "one of the inputs" in refusal.stderr

@@ -1,6 +1,7 @@
 from . import blocks as blocks
 from .api.data import add_dataset as add_dataset
 from .api.data import fetch_dataset as fetch_dataset
+from .api.estimator import AdaptedClassifier as AdaptedClassifier
 from .api.forget import forget as forget
 from .api.plot import plot as plot
 from .api.predict import predict as predict
@@ -25,7 +26,9 @@ from .methods.method import Predictor as Predictor
 from .methods.method import Task as Task
 from .methods.scaffold import new_plugin as new_plugin
 from .plugins.hooks import hookimpl as hookimpl
+from .prediction.predictions import Predictions as Predictions
 from .prediction.saved import load_model as load_model
+from .prediction.trust import Trust as Trust
 from .reports.results import Results as Results
 from .selection.validator import Candidate as Candidate
 from .selection.validator import Validator as Validator

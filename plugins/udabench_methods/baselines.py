@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from torch import Tensor, nn
 
 import udabench
-from udabench.blocks import LinearClassifier, NearestNeighbour, UnitLength
+from udabench.blocks import LinearClassifier, NearestNeighbour, UnitLength, submodule_state
 from udabench_methods.common import REVIEWS_RECIPE, Deep
 
 
@@ -58,10 +58,7 @@ class Linear(udabench.Method):
         return classifier.fit(rows, task.source_labels, self.c, weights=weights)
 
     def restore(self, state: Mapping[str, Tensor]) -> udabench.Predictor:
-        num_classes, width = state["1.weight"].shape
-        predictor = nn.Sequential(UnitLength(), LinearClassifier(width, num_classes))
-        predictor.load_state_dict(state)
-        return predictor
+        return nn.Sequential(UnitLength(), LinearClassifier.restored(submodule_state(state, 1)))
 
 
 @dataclass(frozen=True)

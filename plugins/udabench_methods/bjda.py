@@ -35,7 +35,6 @@ class Bjda(Deep):
     main_weights = {"weight": 0.5, "margin_weight": 0.3}
     tuning_heads = ("mlp",)  # the paper's
 
-    lr: float = 0.003
     weight: float = 0.5
     margin_weight: float = 0.3
     alignment: Literal["bures", "wasserstein", "density", "lmmd"] = "bures"
@@ -114,9 +113,6 @@ class BjdaTriplet(Bjda):
 
     name = "bjda-triplet"
 
-    lr: float = 0.01
-    weight: float = 0.15
-    margin_weight: float = 0.09
     margin: float = 1.0
 
     def margin_loss(self, source: Batch, target: Batch, kept: Tensor) -> Tensor:

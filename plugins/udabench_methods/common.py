@@ -1,7 +1,6 @@
 """What the built-in methods have in common."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Literal
 
@@ -87,17 +86,6 @@ def paper_preset(
     return {
         "paper": {**length, "head": "bottleneck", "nesterov": True, "lr": lr, "lr_decay": lr_decay, **others}
     }
-
-
-def submodule_state(state: Mapping[str, Tensor], position: int) -> dict[str, Tensor]:
-    """The state of the module at this position in an `nn.Sequential`, from the state of the whole."""
-    prefix = f"{position}."
-    return {key.removeprefix(prefix): tensor for key, tensor in state.items() if key.startswith(prefix)}
-
-
-def place_in_class(members: Tensor) -> Tensor:
-    """For each row, how many earlier rows have its class, from (rows, classes) memberships."""
-    return (members.cumsum(0) * members).sum(1) - 1
 
 
 def class_weights(source: udabench.Batch, weights: Tensor) -> dict[str, Tensor]:

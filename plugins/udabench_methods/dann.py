@@ -157,7 +157,7 @@ class Mada(Dann):
     main_weights = {"weight": 0.3}
     needs_hidden_layer = True
 
-    weight: float = 0.9
+    lr: float = 0.03
     hidden: int = 32
 
     def build(self, model: Model, task: udabench.Task) -> None:

@@ -11,8 +11,8 @@ from torch.nn.functional import normalize
 
 import udabench
 from udabench import blocks
-from udabench.blocks import NearestNeighbour, Projection, UnitLength
-from udabench_methods.common import Shallow, place_in_class, submodule_state
+from udabench.blocks import NearestNeighbour, Projection, UnitLength, place_in_class, submodule_state
+from udabench_methods.common import Shallow
 
 # A large source is sampled for the rounds' pseudo-labels, down to whichever of these gives more rows.
 _SAMPLE_ROWS, _SAMPLE_ROWS_PER_CLASS = 3000, 50

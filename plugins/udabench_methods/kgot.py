@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 import udabench
 from udabench import blocks
-from udabench.blocks import NearestNeighbour, Projection
-from udabench_methods.common import Shallow, submodule_state
+from udabench.blocks import NearestNeighbour, Projection, submodule_state
+from udabench_methods.common import Shallow
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 import udabench
@@ -20,7 +20,8 @@ class Mdd(Dann):
         L = CE - margin · mean_s log p'_c - mean_t log(1 - p'_c)
 
     p' is the rival's softmax and c the main classifier's choice. The gradient into z is times -weight · ramp.
-    Both classifiers have one layer of `hidden` units.
+    Both classifiers have one layer of `hidden` units. As in the authors' code, a bottleneck starts from small
+    weights, which under batch norm learn faster.
     """
 
     name = "mdd"
@@ -29,13 +30,14 @@ class Mdd(Dann):
     main_weights = {"weight": 0.1}
     needs_hidden_layer = True
 
-    lr: float = 0.03
     weight: float = 0.1
     margin: float = 4.0
 
     def build(self, model: Model, task: udabench.Task) -> None:
         model.discriminator = blocks.Perceptron(model.width, self.hidden, model.num_classes)
         model.classifier = blocks.Perceptron(model.width, self.hidden, model.num_classes)
+        if self.head == "bottleneck":
+            nn.init.normal_(next(model.encoder.parameters()), std=0.005)
 
     def restore(self, state: Mapping[str, Tensor]) -> Model:
         is_linear = "classifier.weight" in state  # in a model that 0.1.0 saved

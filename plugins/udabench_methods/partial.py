@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy, softplus
+from torch.nn.functional import cross_entropy, normalize, softplus
 
 import udabench
-from udabench import Batch, Model, Stage, Terms, blocks
+from udabench import Batch, Head, Model, Stage, Terms, blocks
 from udabench_methods.common import class_weights, paper_preset
 from udabench_methods.dann import ADVERSARY_DROPOUT, AS_PUBLISHED, Dann, Mada, pooled_embeddings
 
@@ -100,7 +100,15 @@ class Judged(Dann):
         model.discriminator = blocks.Discriminator(model.width, self.hidden, dropout=ADVERSARY_DROPOUT)
 
     def judged(self, source: Batch, target: Batch) -> Tensor:
-        return source.model.judge(pooled_embeddings(source, target).detach())
+        return source.model.judge(self.seen_embeddings(source, target).detach())
+
+    def opposed_embeddings(self, source: Batch, target: Batch, progress: Tensor) -> Tensor:
+        return self.opposed(self.seen_embeddings(source, target), progress)
+
+    def seen_embeddings(self, source: Batch, target: Batch) -> Tensor:
+        """Of one length, unless batch norm bounds them: the adversaries' heavy losses would diverge."""
+        rows = pooled_embeddings(source, target)
+        return rows if self.head == "bottleneck" else 5 * normalize(rows)
 
 
 @dataclass(frozen=True)
@@ -122,6 +130,9 @@ class Iwan(Judged):
     main_weights = {"weight": 1.0, "entropy_weight": 0.1}
     tuning_panel = "partial"
 
+    head: Head = "mlp"
+    lr: float = 0.003
+    weight: float = 1.0
     entropy_weight: float = 0.1
 
     def build(self, model: Model, task: udabench.Task) -> None:
@@ -160,6 +171,7 @@ class Etn(Judged):
     needs_hidden_layer = True
     tuning_panel = "partial"
 
+    weight: float = 1.0
     entropy_weight: float = 0.2
     judge_weight: float = 20.0
 

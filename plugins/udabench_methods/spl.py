@@ -10,8 +10,8 @@ from torch.nn.functional import normalize
 
 import udabench
 from udabench import blocks
-from udabench.blocks import Projection, UnitLength
-from udabench_methods.common import Shallow, submodule_state
+from udabench.blocks import Projection, UnitLength, submodule_state
+from udabench_methods.common import Shallow
 
 _LLOYD_STEPS = 100
 

@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Self
 
 import torch
 from torch import Tensor, nn
 
 import udabench
-from udabench.blocks import LinearClassifier
-from udabench_methods.common import Shallow, submodule_state
+from udabench.blocks import LinearClassifier, StandardScores, submodule_state
+from udabench_methods.common import Shallow
 
 
 @dataclass(frozen=True)
@@ -42,27 +41,5 @@ class Standardise(Shallow):
         return nn.Sequential(StandardScores.of(task.target_features, source_spread), classifier)
 
     def restore(self, state: Mapping[str, Tensor]) -> udabench.Predictor:
-        num_classes, width = state["1.weight"].shape
-        classifier = LinearClassifier(width, num_classes)
-        classifier.load_state_dict(submodule_state(state, 1), assign=True)
+        classifier = LinearClassifier.restored(submodule_state(state, 1))
         return nn.Sequential(StandardScores(**submodule_state(state, 0)), classifier)
-
-
-class StandardScores(nn.Module):
-    """Each column less its centre, over its spread."""
-
-    centre: Tensor
-    spread: Tensor
-
-    def __init__(self, centre: Tensor, spread: Tensor) -> None:
-        super().__init__()
-        self.register_buffer("centre", centre)
-        self.register_buffer("spread", spread)
-
-    @classmethod
-    def of(cls, rows: Tensor, spread_if_constant: Tensor | float = 1.0) -> Self:
-        spread, centre = torch.std_mean(rows, 0, correction=0)
-        return cls(centre, torch.where(spread > 0, spread, spread_if_constant))
-
-    def forward(self, rows: Tensor) -> Tensor:
-        return (rows - self.centre) / self.spread

@@ -8,9 +8,8 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 import udabench
-from udabench import Candidate, Task
+from udabench import Candidate, Task, blocks
 from udabench.blocks import entropy, information, masked_mean
-from udabench_methods.auto import Auto, reduce_task, smoothed_guess
 from udabench_methods.weighting import Iw
 
 _MAX_ROWS = 4096  # for pairs and clusters; target rows come shuffled, so the first ones are a fair sample
@@ -105,7 +104,7 @@ class ClassAmi(udabench.Validator):
 class Anchor(ClassAmi):
     """Agreement with the source's logistic regression, smoothed over target neighbours, plus `class-ami`.
 
-    The anchor is `auto`'s first guess. It does not depend on the candidates, so it works even when most of
+    The anchor does not depend on the candidates, so it works even when most of
     them are bad, and it does not assume that the target has every class. It was chosen on the sweeps of
     `benchmarks/regret.toml`.
     """
@@ -152,8 +151,12 @@ def _density_ratios(task: Task) -> Tensor:
 
 @lru_cache(1)
 def _anchor(task: Task) -> Tensor:
-    _, reduced, graph = reduce_task(task, Auto.neighbours)
-    return smoothed_guess(reduced, graph).argmax(1)
+    rows = normalize(blocks.SignedRoot()(torch.cat([task.source_features, task.target_features])))
+    reduced = blocks.pca(rows, max(128, 16 * (task.num_classes + 1)))(rows)
+    source, target = reduced.split([len(task.source_features), len(task.target_features)])
+    classifier = blocks.LinearClassifier(source.shape[1], task.num_classes)
+    probs = classifier.fit(normalize(source), task.source_labels, c=10)(normalize(target)).detach()
+    return blocks.NeighbourGraph(target - target.mean(0), 3).smooth(normalize(probs.square(), p=1)).argmax(1)
 
 
 @lru_cache(1)

@@ -9,9 +9,9 @@ from torch.nn.functional import cross_entropy, linear, normalize
 
 import udabench
 from udabench import blocks
-from udabench.blocks import LinearClassifier, UnitLength
+from udabench.blocks import LinearClassifier, UnitLength, place_in_class
 from udabench_methods.baselines import Linear
-from udabench_methods.common import Shallow, place_in_class
+from udabench_methods.common import Shallow
 
 _KERNEL_VALUES_AT_ONCE = 2**22
 _TOLERANCE = 1e-6  # on KMM's gradient and on the change of EM's shares, which are both at most about 1

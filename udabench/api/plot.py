@@ -95,7 +95,7 @@ def _embedding(suite: str, methods: list[str], options: "Options") -> Figure:
         raise UsageError(f"An embedding plot shows one task, and fewer than {MAX_PANELS // 2} methods.")
     pair, files = next(iter(setup.resolved.tasks.items()))
     wanted = [run for run in setup.plan(variants, ["embedding"]) if run.record.task == pair]
-    store = Store.of(suite).trials
+    store = Store.of(setup.suite.name).trials
     task, answer_key = files.load()
     order = answer_key.rows.argsort()
     spaces = {"Input features": (task.source_features.numpy(), answer_key.features.numpy()[order])}

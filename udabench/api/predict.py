@@ -1,32 +1,30 @@
 """`udabench predict`."""
 
 import re
-import sys
 from collections.abc import Mapping, Sequence
-from contextlib import redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
-import torch
+import numpy as np
 
 from udabench.backbones.name import BackboneName, checked_scale
 from udabench.console import say, warn
-from udabench.datasets.names import ordered
-from udabench.devices import choose_device, seed_generators
-from udabench.errors import UdabenchError
+from udabench.datasets.names import counted, ordered
+from udabench.devices import choose_device
 from udabench.importing.domains import files_of, refuse_one_array_twice
 from udabench.importing.reading import Data
 from udabench.importing.request import ReadingOptions, ReadRequest
-from udabench.methods.method import Task
 from udabench.methods.settings import MethodSpec, configure_one
 from udabench.plugins.code import folder_of, source_hashes
-from udabench.plugins.frames import explain
-from udabench.plugins.loading import as_plugin
 from udabench.plugins.reads import locate, reads_of
 from udabench.plugins.registry import PluginFiles, Registry
+from udabench.prediction.fitting import fit, prepared_task
+from udabench.prediction.predictions import Predictions
+from udabench.prediction.reference import Reference
 from udabench.prediction.samples import Reader, are_images
-from udabench.prediction.saved import AdaptedModel, Predictions, Signature, check_savable, probe_like
-from udabench.suites.preparation import Preparation, content_order
+from udabench.prediction.saved import AdaptedModel, Signature, check_savable, probe_like
+from udabench.prediction.target_labels import read_target_labels
 from udabench.suites.suite import Suite
 from udabench.training.loss_method import device_for
 
@@ -37,6 +35,7 @@ def predict(
     target: Data,
     *,
     source_labels: Data = None,
+    target_labels: Data = None,
     save: Data = None,
     backbone: str | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -52,7 +51,7 @@ def predict(
 ) -> Predictions:
     """Adapt from a labelled source to an unlabelled target, and label the target.
 
-    The page "Predictions for unlabelled data" says which inputs are read, and how.
+    The page "Predictions for unlabelled data" says which inputs are read, and how. A trust report is printed.
 
     Parameters
     ----------
@@ -62,6 +61,8 @@ def predict(
         A path is a folder or list of images, or a feature file. A source may be a pair (features, labels).
     source_labels : path or sequence
         The source's labels, if they are not with its samples.
+    target_labels : path, mapping or sequence
+        The labels of a few target rows: by sample, or one for each row with None where it is not known.
     save : path
         A safetensors file for the adapted model.
     backbone, preprocess, image_size, skip_broken : as for `extract`
@@ -72,10 +73,7 @@ def predict(
 
     Returns
     -------
-    predictions
-        `samples`, `labels` and `confidence` have one value for each of the target's rows, in its order, and
-        `to_frame()` and `to_csv()` make a table of them. `probabilities` has a column for each of `classes`.
-        `model` labels further data, and is what `load_model` returns.
+    Predictions
 
     Examples
     --------
@@ -88,7 +86,9 @@ def predict(
     registry, request = Registry(plugins), ReadRequest.of(options)
     chosen = configure_one(method, registry.methods, settings or {}, preset)
     method_device = device_for(chosen, choose_device(device))
-    inputs = files_of(source, source_labels, target, *registry.files, *source_hashes(type(chosen)))
+    inputs = files_of(
+        source, source_labels, target, target_labels, *registry.files, *source_hashes(type(chosen))
+    )
     if save:
         check_savable(chosen, Path(save).expanduser(), inputs)
     refuse_one_array_twice([source, target], request)
@@ -104,35 +104,26 @@ def predict(
 
     classes = ordered(labelled.labels)
     numbers = {name: number for number, name in enumerate(classes)}
-    order = content_order(unlabelled.rows.features)
-    fitted = Preparation.fit([labelled.stored], scale)
-    preparation = fitted.for_domain(unlabelled.stored)
-    task = Task(
-        torch.from_numpy(fitted.for_domain(labelled.stored)(labelled.stored)).to(method_device),
-        torch.tensor([numbers[name] for name in labelled.labels], device=method_device),
-        torch.from_numpy(preparation(unlabelled.stored)[order]).to(method_device),
-        len(classes),
-        seed,
+    given = (
+        {} if target_labels is None else read_target_labels(target_labels, unlabelled.rows, classes, request)
     )
+    labels = np.array([numbers[name] for name in labelled.labels])
+    task, preparation = prepared_task(labelled.stored, labels, unlabelled.stored, scale, given)
     width, columns, _ = labelled.rows.feature_columns
     backbone, similar = reader.exact_backbone, options.get("similar_labels")
     signature = Signature(_as_given(classes), width, columns, backbone, labelled.weights, similar)
-    probe = probe_like(task.target_features.cpu())
     prepared = preparation.describe([labelled.stored, unlabelled.stored])
-    say(f"Features are {prepared}. Adapting with {chosen.name}.")
-    seed_generators(seed)
-    try:
-        folder = folder_of(type(chosen))
-        with as_plugin(type(chosen), folder):
-            predictor = chosen.fit(task)
-        inputs += [*reader.checkpoints, *(locate(name, folder) for name in reads_of(folder))]
-        model = AdaptedModel(
-            chosen, predictor, preparation, signature, registry, method_device, probe, inputs
-        )
-        with redirect_stdout(sys.stderr):
-            predictions = model.label(unlabelled, order)
-    except (Exception, SystemExit) as error:
-        raise UdabenchError(f"{chosen.name} failed: {explain(error, chosen.__module__)}") from error
+    using = f", using {counted(len(given), 'target label')}" if given else ""
+    say(f"Features are {prepared}. Adapting with {chosen.name}{using}.")
+    predictor = fit(chosen, task, method_device, seed)
+    folder = folder_of(type(chosen))
+    inputs += [*reader.checkpoints, *(locate(name, folder) for name in reads_of(folder))]
+    probe, reference = probe_like(task.target_features), Reference.of(task)
+    del task  # which frees its rows
+    parts = chosen, predictor, preparation, signature, registry.files, method_device, probe, inputs, reference
+    predictions = AdaptedModel(*parts).label(unlabelled, given)
+    moved = bool(predictions.trust and predictions.trust.shift)
+    predictions = replace(predictions, model=replace(predictions.model, target_moved=moved))
     if save:
         predictions.model.save(save)
     return predictions

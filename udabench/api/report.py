@@ -8,6 +8,7 @@ from udabench.records.row_names import named
 from udabench.records.store import stored_suites
 from udabench.reports.published import Published
 from udabench.reports.results import Results
+from udabench.suites.suite import name_with_shots
 
 
 def report(
@@ -17,6 +18,7 @@ def report(
     methods: Iterable[str] = (),
     tasks: Iterable[str] = (),
     seeds: int | None = None,
+    shots: int | None = None,
     published: bool = False,
     metric: str | None = None,
 ) -> Results:
@@ -30,6 +32,8 @@ def report(
         Only these. A method's name stands for all of its rows, and a row's label for that row.
     tasks, seeds : list of str, int
         Only these tasks, each written `"source:target"`, and only the first `seeds` seeds.
+    shots : int
+        Show the runs that were given this many target labels of each class.
     published : bool
         Whether to add the BJDA paper's figures, which need no runs.
     metric : str
@@ -47,7 +51,7 @@ def report(
     | JAN (published, ResNet-50) | 76.8 | 76.8 | - |
     ...
     """
-    tasks, methods = listed(tasks), listed(methods)
+    suite, tasks, methods = name_with_shots(suite, shots), listed(tasks), listed(methods)
     if not published:
         records = of_methods(current_records(suite, backbone), methods)
         return Results(narrowed(records, tasks, seeds), metric=metric)

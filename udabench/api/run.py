@@ -26,6 +26,8 @@ def run(methods: Methods, suite: str, *, keep: Iterable[str] = (), **options: Un
         Any of those below, which `sweep` and `run_experiment` take too.
     tasks, seeds : list of str, int
         The tasks, each written `"source:target"`, and the number of seeds. By default all, and 5.
+    shots : int
+        Give every method this many labelled target rows of each class, and score the other rows.
     settings, preset : dict, str
         Values by `KEY` or `METHOD.KEY`, and a named group of settings such as `"paper"`.
     plugins : list of paths

@@ -17,7 +17,7 @@ from udabench.selection.sweeping import Sweep
 Block = dict[str, Any]  # the keys of one `[[run]]` or `[[sweep]]`, with its "kind"
 
 _RUN_KEYS: dict[str, type] = dict.fromkeys(("suites", "backbones", "methods", "tasks", "plugins"), list)
-_RUN_KEYS |= {"seeds": int, "settings": dict, "preset": str, "scale": str}
+_RUN_KEYS |= {"seeds": int, "shots": int, "settings": dict, "preset": str, "scale": str}
 _KEYS = {"run": _RUN_KEYS, "sweep": _RUN_KEYS | {"grid": dict, "budget": int, "select": list}}
 _EXPECTED = {list: "a name or a list of names", int: "a whole number", dict: "a table", str: "text"}
 

@@ -68,6 +68,7 @@ class LinearClassifier(nn.Linear):
     `fit(rows, labels, c)` minimises c · (summed cross-entropy) + |W|² / 2 by L-BFGS, as scikit-learn does.
     With two classes it equals scikit-learn's at C = 2c, since that keeps only one row of W.
     `fit` also takes `weights` of shape (n,), which multiply the rows' cross-entropies.
+    `restored(state)` rebuilds it from a `state_dict()`.
 
     Parameters
     ----------
@@ -79,6 +80,12 @@ class LinearClassifier(nn.Linear):
     >>> blocks.LinearClassifier(2, 2).fit(torch.eye(2), torch.tensor([1, 0]), c=10)(torch.eye(2)).argmax(1)
     tensor([1, 0])
     """
+
+    @classmethod
+    def restored(cls, state: Mapping[str, Tensor]) -> Self:
+        classifier = cls(state["weight"].shape[1], len(state["weight"]))
+        classifier.load_state_dict(state, assign=True)
+        return classifier
 
     @torch.no_grad()
     def fit(

@@ -38,6 +38,21 @@ def one_hot(labels: Tensor, num_classes: int) -> Tensor:
     return labels[..., None] == torch.arange(num_classes, device=labels.device)
 
 
+def place_in_class(members: Tensor) -> Tensor:
+    """Count, for each row, how many earlier rows have its class.
+
+    Parameters
+    ----------
+    members : Tensor of shape (n, classes)
+        A mask from `one_hot`.
+
+    Returns
+    -------
+    Tensor of shape (n,)
+    """
+    return (members.cumsum(0) * members).sum(1) - 1
+
+
 def masked_mean(values: Tensor, weights: Tensor) -> Tensor:
     """Compute a weighted mean, or 0 if every weight is 0. Unlike `values[mask].mean()`, it can be stacked.
 

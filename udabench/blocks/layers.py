@@ -1,5 +1,6 @@
 """Layers for heads and discriminators."""
 
+from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from itertools import pairwise
 
@@ -121,3 +122,20 @@ class UnitLength(nn.Module):
 
     def forward(self, rows: Tensor) -> Tensor:
         return nn.functional.normalize(rows, dim=1)
+
+
+def submodule_state(state: Mapping[str, Tensor], name: str | int) -> dict[str, Tensor]:
+    """Take one module's state out of the state of a larger one, as a method's `restore` may need to.
+
+    Parameters
+    ----------
+    state : mapping of str to Tensor
+    name : str or int
+        The module's name, or its position in a `torch.nn.Sequential`.
+
+    Returns
+    -------
+    dict of str to Tensor
+    """
+    prefix = f"{name}."
+    return {key.removeprefix(prefix): tensor for key, tensor in state.items() if key.startswith(prefix)}

@@ -86,6 +86,18 @@ def pca(rows: Tensor, count: int | None = None) -> Projection:
     return Projection(centre, principal_axes(rows - centre, count)[1])
 
 
+def quick_pca(rows: Tensor, count: int) -> Projection:
+    """Approximate `pca` by three steps of subspace iteration (Halko et al., 2011), where that is faster."""
+    if min(rows.shape) <= 2 * count:
+        return pca(rows, count)
+    centre = rows.mean(0)
+    centred = rows - centre
+    basis = torch.randn(rows.shape[1], count, generator=torch.Generator().manual_seed(0)).to(rows)
+    for _ in range(3):
+        basis = torch.linalg.qr(centred.T @ (centred @ basis)).Q
+    return Projection(centre, basis @ principal_axes(centred @ basis)[1])
+
+
 def discriminants(spread: Tensor, cost: Tensor, count: int) -> Tensor:
     """Find the directions a with the largest aᵀ spread a, subject to aᵀ cost a = 1.
 

@@ -42,6 +42,7 @@ def _submitit_parameters(_: click.Context, __: click.Parameter, texts: tuple[str
 plugins = click.option("--plugin", "plugins", multiple=True, metavar="FILE.py", help="Load a plugin file.")
 suite = click.option("--suite", required=True, metavar="NAME", help="See `udabench list suites`.")
 tasks = click.option("--task", "tasks", multiple=True, metavar="SOURCE:TARGET", help="Only this task.")
+shots = click.option("--shots", type=int, metavar="N", help="With N labelled target rows of each class.")
 device = click.option("--device", metavar="D", help="cpu, cuda, cuda:N or mps.  [default: a GPU if any]")
 extraction = _together(
     click.option("--preprocess", metavar="native|squash", help="The backbone's crop (default), or none."),
@@ -91,6 +92,7 @@ study = _together(
     click.option("--backbone", metavar="B", help="[default: the suite's own]"),
     tasks,
     click.option("--seeds", type=int, metavar="N", help="[default: 5]"),
+    shots,
     click.option("--set", "settings", multiple=True, metavar="[METHOD.]KEY=VALUE", help="Change a setting."),
     click.option("--preset", metavar="NAME", help="`paper` uses each paper's own recipe."),
     click.option("--redo", is_flag=True, help="Discard these runs' records, and do them again."),

@@ -13,7 +13,17 @@ from udabench.console import say
 from udabench.writing import check_output, write
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
-_FOR_FITTING = ["method", "source", "source_labels", "save", "settings", "preset", "seed", "backbone"]
+_FOR_FITTING = [
+    "method",
+    "source",
+    "source_labels",
+    "target_labels",
+    "save",
+    "settings",
+    "preset",
+    "seed",
+    "backbone",
+]
 _FOR_FITTING += ["scale", "preprocess", "image_size"]
 
 
@@ -29,23 +39,37 @@ _FOR_FITTING += ["scale", "preprocess", "image_size"]
 @click.option("--preset", metavar="NAME", help="`paper` uses the paper's own recipe.")
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), metavar="N", default=0, show_default=True)
 @click.option("--source-labels", metavar="FILE", help="The source's labels, in a file of their own.")
+@click.option("--target-labels", metavar="FILE", help="Use these labels of a few target rows: sample,class.")
+@click.option("--suggest", type=click.IntRange(1, 1000), metavar="N", help="Name N rows to label next.")
+@click.option("--report", type=_FILE, help="Write the trust report, with pictures, to this .html file.")
 @options.reading
 @options.scale
 @options.extraction
 @options.plugins
-def predict(output: Path | None, model: Path | None, plugins: tuple[str, ...], **choices: Any) -> None:
-    """Label your own data, giving each sample a class and a confidence.
+def predict(
+    output: Path | None,
+    report: Path | None,
+    model: Path | None,
+    suggest: int | None,
+    plugins: tuple[str, ...],
+    **choices: Any,
+) -> None:
+    """Label your own data, and report how far to trust the result.
 
-    The METHOD to start with is `auto`. The target needs no labels, and any that it has are not used.
+    The METHOD to start with is `auto`. The target needs no labels, and only --target-labels are ever used.
     """
     from udabench.features.imported import known_data_files
     from udabench.importing.domains import files_of
 
-    inputs = files_of(model, choices["source"], choices["source_labels"], choices["target"])
-    if output:
-        check_output(output, [".csv", ".txt"], chain(inputs, plugins, known_data_files(output)))
-        if choices["save"] and os.path.realpath(output) == os.path.realpath(choices["save"]):
-            raise udabench.UsageError("-o and --save each need a file of their own.")
+    inputs = files_of(
+        model, *(choices[key] for key in ("source", "source_labels", "target", "target_labels"))
+    )
+    for file, endings in ((output, [".csv", ".txt"]), (report, [".html", ".htm"])):
+        if file:
+            check_output(file, endings, chain(inputs, plugins, known_data_files(file)))
+    files = [os.path.realpath(file) for file in (output, report, choices["save"]) if file]
+    if len(set(files)) < len(files):
+        raise udabench.UsageError("-o, --report and --save each need a file of their own.")
     if model:
         if extra := [key for key in _FOR_FITTING if choices[key]]:
             raise udabench.UsageError(f"A saved model is applied as it is, so drop: {', '.join(extra)}.")
@@ -64,3 +88,8 @@ def predict(output: Path | None, model: Path | None, plugins: tuple[str, ...], *
         say(f"Wrote {len(predictions.samples)} predictions to {output}.")
     else:
         click.echo(content, nl=False)
+    if suggest or choices["target_labels"]:
+        say(f"Label next: {', '.join(map(str, predictions.suggest(suggest or 10)))}")
+    if report:
+        write(report, predictions.to_html().encode(), [*inputs, *predictions.model.inputs])
+        say(f"Wrote the trust report to {report}.")

@@ -112,6 +112,7 @@ def tune(**choices: Any) -> None:
 @click.option("--method", "methods", multiple=True, metavar="M", help="Only this method.")
 @options.tasks
 @click.option("--seeds", type=click.IntRange(1), metavar="N", help="Only the first N seeds.")
+@options.shots
 @click.option("--published", is_flag=True, help="Add the BJDA paper's figures, marked and unranked.")
 @options.output
 def report(**choices: Any) -> None:

@@ -31,6 +31,7 @@ class GivenLabels:
     names: Sequence[str] = ()  # of their rows
     key: str = ""  # the names' heading; a mere index has none
     doubtful_first: bool = False  # whether only the number of rows can tell if the first is a header
+    is_index: bool = False  # whether the names are a data frame's index
 
     def for_rows(self, names: Sequence[str], count: int) -> tuple[np.ndarray, str]:
         """The labels of `count` rows, which may have `names`; and how they were matched."""
@@ -70,7 +71,7 @@ def read_labels(data: Data, request: ReadRequest) -> GivenLabels:
     if is_path(data):
         return _from_file(*split_path(data), request)
     if hasattr(data, "to_frame") and hasattr(data, "iloc"):  # a series
-        return GivenLabels(np.array(data, object), list(map(str, data.index)))
+        return GivenLabels(np.array(data, object), list(map(str, data.index)), is_index=True)
     if hasattr(data, "columns"):
         return _from_table(frame_table(data), request)
     is_list = isinstance(data, list | tuple) or hasattr(data, "to_numpy")
@@ -123,4 +124,9 @@ def _from_table(table: "Table", request: ReadRequest) -> GivenLabels:
     if not index:
         return GivenLabels(cells[found[0]].to_numpy())
     key = table.header[index[0]] if table.header else ""
-    return GivenLabels(cells[found[0]].to_numpy(), list(map(str, cells[index[0]])), key)
+    return GivenLabels(
+        cells[found[0]].to_numpy(),
+        list(map(str, cells[index[0]])),
+        key,
+        is_index=bool(table.header and not key),
+    )

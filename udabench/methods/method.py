@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
+import torch
 from torch import Tensor
 
 from udabench.errors import UdabenchError
@@ -29,6 +30,9 @@ class Task:
         It depends only on the source and the run's seed, so that targets can share a model of the source.
     source_domains : Tensor of shape (n,), optional
         With several sources, the number of each row's domain.
+    shots : int
+        How many of the last source rows are in fact labelled rows of the target. They are repeated until they
+        are about a quarter of the source, form its last domain, and are not among `target_features`.
     """
 
     source_features: Tensor
@@ -37,6 +41,20 @@ class Task:
     num_classes: int
     seed: int = 0
     source_domains: Tensor | None = None
+    shots: int = 0
+
+
+def with_shots(task: Task, rows: Tensor, labels: Tensor) -> Task:
+    """The task with labelled rows of the target. Repeating them lets any method take notice of so few."""
+    repeats, domains = max(1, round(len(task.source_labels) / 3 / len(rows))), task.source_domains
+    domains = torch.zeros_like(task.source_labels) if domains is None else domains
+    return replace(
+        task,
+        source_features=torch.cat([task.source_features, rows.repeat(repeats, 1)]),
+        source_labels=torch.cat([task.source_labels, labels.repeat(repeats)]),
+        source_domains=torch.cat([domains, (domains.max() + 1).repeat(repeats * len(rows))]),
+        shots=repeats * len(rows),
+    )
 
 
 def tensors_of(task: Task) -> dict[str, Tensor]:

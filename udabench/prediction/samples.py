@@ -40,6 +40,7 @@ class Samples:
     rows: Rows
     labels: Sequence[str] = ()
     weights: str = ""  # for images, a digest of the backbone's
+    folder: Path | None = None  # for images, the one that their names start from
 
     @property
     def stored(self) -> StoredRows:
@@ -122,7 +123,7 @@ class Reader:
         features, labels = side_by_side(files).load()
         names = [files[0].classes[label] for label in labels]
         rows = Rows(features, label_name=images.origin.name, paths=files[0].strings("paths"))
-        return Samples(rows, names, digest([file.facts["weights"] for file in files]))
+        return Samples(rows, names, digest([file.facts["weights"] for file in files]), images.folder)
 
 
 def are_images(data: Data, request: ReadRequest) -> bool:

@@ -1,20 +1,19 @@
-"""An adapted model, its predictions, and its file: safetensors, so loading one runs no code."""
+"""An adapted model, and its file: safetensors, so loading one runs no code."""
 
-import csv
-import io
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import Unpack
 
 import numpy as np
 import safetensors.torch
 import torch
 
 from udabench.backbones.name import BackboneName
-from udabench.console import spreadsheet_cell
+from udabench.blocks import submodule_state
+from udabench.console import say
 from udabench.datasets.files import errors_about
 from udabench.datasets.names import SimilarLabels
 from udabench.devices import CPU
@@ -23,21 +22,25 @@ from udabench.features.imported import known_data_files
 from udabench.importing.reading import Data
 from udabench.importing.request import Columns, ReadingOptions, ReadRequest
 from udabench.methods.method import Method, Predictor
+from udabench.methods.predictor import predict
 from udabench.methods.settings import as_saved, settings_of
 from udabench.plugins.frames import explain
 from udabench.plugins.registry import PluginFiles, Registry
+from udabench.prediction import trust
+from udabench.prediction.fitting import failures_explained
+from udabench.prediction.predictions import Predictions
+from udabench.prediction.reference import Reference
 from udabench.prediction.samples import Reader, Samples
-from udabench.runs import outcome
-from udabench.suites.preparation import Preparation
+from udabench.suites.preparation import Preparation, content_order
 from udabench.training.model import Head, blank_stock_model, head_state, stock_head, with_state
 from udabench.writing import check_output, write
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _PROBE, _ANSWERS = "udabench/probe", "udabench/answers"
+_REFERENCE = "udabench/reference"
 _PROBE_ROWS = 32
+_FEW_ROWS = 100  # too few to rule out the shift that the model's first target had
+_CANDIDATES = 10_000  # rows, among which some are suggested for labelling
 
 
 @dataclass(frozen=True)
@@ -60,10 +63,12 @@ class AdaptedModel:
     predictor: Predictor = field(repr=False)
     preparation: Preparation = field(repr=False)  # precedes the predictor
     signature: Signature = field(repr=False)
-    registry: Registry = field(repr=False)
+    plugins: Sequence[Path] = field(repr=False)
     device: torch.device = field(repr=False)  # the predictor's
     probe: torch.Tensor = field(repr=False)  # see `probe_like`
     inputs: Sequence[Path] = field(repr=False)  # the user's files behind it, which no output may replace
+    reference: Reference | None = field(repr=False)  # which formats 1 and 2 lack
+    target_moved: bool = field(default=False, repr=False)  # whether its first target had a shift
 
     def predict(
         self,
@@ -72,26 +77,44 @@ class AdaptedModel:
         device: str | None = None,
         skip_broken: bool = False,
         **options: Unpack[ReadingOptions],
-    ) -> "Predictions":
+    ) -> Predictions:
         """Label images, a feature file, a data frame or an array. `device` is the backbone's."""
         own = self.signature
         backbone = BackboneName.parse(own.backbone) if own.backbone else None
         options["similar_labels"] = options.get("similar_labels") or own.similar_labels
-        reader = Reader(backbone, self.registry, device, skip_broken, ReadRequest.of(options))
+        reader = Reader(backbone, Registry(self.plugins), device, skip_broken, ReadRequest.of(options))
         samples = reader.target(target, Columns(own.width, own.columns, dict(self.preparation.categories)))
         if own.weights and samples.weights not in ("", own.weights):
             raise UdabenchError(f"The weights of {own.backbone} are not those that the model learnt from.")
-        return self.label(samples, np.arange(len(samples.rows.features)))
+        return self.label(samples)
 
-    def label(self, samples: Samples, order: np.ndarray) -> "Predictions":
-        """The predictor sees the rows in the given order; the result has the input's."""
-        probabilities = self.probabilities(torch.from_numpy(self.preparation(samples.stored)[order]))
-        names = samples.rows.paths or range(1, len(order) + 1)
-        return Predictions(names, probabilities[order.argsort()], self)
+    def label(self, samples: Samples, given: Mapping[int, int] = {}) -> Predictions:
+        """The predictor sees the rows shuffled. Those with a `given` class keep it, and are not judged."""
+        order = content_order(samples.rows.features)
+        order = order[~np.isin(order, list(given))]
+        rows = torch.from_numpy(self.preparation(samples.stored)[order])
+        own = np.zeros((len(samples.rows.features), len(self.signature.classes)), np.float32)
+        own[list(given), list(given.values())] = 1
+        with failures_explained(self.method):
+            own[order] = self.probabilities(rows)
+        names = samples.rows.paths or range(1, len(own) + 1)
+        if self.reference is None:
+            say("This model was saved by an earlier udabench: it has no trust report or calibration.")
+            return Predictions(names, own, own, self)
+
+        evidence = self.reference.evidence(rows)
+        moved = trust.has_moved(evidence) or (self.target_moved and len(rows) < _FEW_ROWS)
+        calibrated = trust.calibrated(torch.from_numpy(own[order]), evidence, moved)
+        report = trust.report(calibrated, evidence, moved, self.signature.classes)
+        say(str(report))
+        probabilities, unlike = own.copy(), np.zeros(len(own), bool)
+        probabilities[order], unlike[order] = calibrated.numpy(), evidence.unlike_source.numpy()
+        candidates = order[:_CANDIDATES], evidence.places[:_CANDIDATES].numpy().copy()
+        return Predictions(names, probabilities, own, self, report, unlike, samples.folder, candidates)
 
     def probabilities(self, prepared: torch.Tensor) -> np.ndarray:
         rows = prepared.to(self.device, copy=True)
-        return outcome.predict(self.predictor, rows, len(self.signature.classes))
+        return predict(self.predictor, rows, len(self.signature.classes))
 
     def save(self, path: str | Path) -> None:
         """Write the model as a safetensors file, which names its backbone but does not include it."""
@@ -112,6 +135,8 @@ class AdaptedModel:
             raise UdabenchError(
                 f"{self.method.name} cannot be saved, as it could not be loaded again: {problem}"
             ) from error
+        for name, tensor in (self.reference.state_dict() if self.reference else {}).items():
+            state[f"{_REFERENCE}.{name}"] = tensor.contiguous().clone()
         about = {
             "format_version": FORMAT_VERSION,
             "method": self.method.name,
@@ -119,42 +144,9 @@ class AdaptedModel:
             "head": head,
             "preparation": asdict(self.preparation),
             "signature": asdict(self.signature),
+            "target_moved": self.target_moved,
         }
         write(file, safetensors.torch.save(state, {"udabench": json.dumps(about)}), self.inputs)
-
-
-@dataclass(frozen=True, eq=False)
-class Predictions:
-    """One row a sample, in the input's order."""
-
-    samples: Sequence[str] | Sequence[int] = field(repr=False)  # their names, or else row numbers from 1
-    probabilities: np.ndarray  # a column for each of `classes`
-    model: AdaptedModel
-
-    @property
-    def classes(self) -> np.ndarray:
-        return np.array(self.model.signature.classes)
-
-    @property
-    def labels(self) -> np.ndarray:
-        return self.classes[self.probabilities.argmax(1)]
-
-    @property
-    def confidence(self) -> np.ndarray:
-        return self.probabilities.max(1)
-
-    def to_frame(self) -> "pd.DataFrame":
-        import pandas as pd
-
-        return pd.DataFrame({"sample": self.samples, "class": self.labels, "confidence": self.confidence})
-
-    def to_csv(self) -> str:
-        text = io.StringIO()
-        writer = csv.writer(text, lineterminator="\n")
-        writer.writerow(["sample", "class", "confidence"])
-        samples, labels = map(spreadsheet_cell, self.samples), map(spreadsheet_cell, self.labels.tolist())
-        writer.writerows(zip(samples, labels, map("{:.4f}".format, self.confidence), strict=True))
-        return text.getvalue()
 
 
 def check_savable(method: Method, file: Path, inputs: Sequence[Path]) -> None:
@@ -200,8 +192,12 @@ def load_model(path: str | Path, *, plugins: PluginFiles = ()) -> AdaptedModel:
         state = safetensors.torch.load(file.read_bytes())
         preparation = _of_format_1(state) if version == 1 else Preparation(**about["preparation"])
         probe = state.get(_PROBE, torch.ones(1, signature.width))
+        kept = submodule_state(state, _REFERENCE)
+        reference = Reference.restored(kept) if kept else None
+        state = {name: tensor for name, tensor in state.items() if not name.startswith(_REFERENCE)}
         predictor = _rebuilt(method, about.get("head"), state, len(signature.classes))
-    return AdaptedModel(method, predictor, preparation, signature, registry, CPU, probe, registry.files)
+    files, moved = registry.files, bool(about.get("target_moved"))
+    return AdaptedModel(method, predictor, preparation, signature, files, CPU, probe, files, reference, moved)
 
 
 def _rebuilt(method: Method, head: Head | None, state: dict[str, torch.Tensor], classes: int) -> Predictor:
@@ -210,7 +206,7 @@ def _rebuilt(method: Method, head: Head | None, state: dict[str, torch.Tensor], 
     predictor = with_state(blank_stock_model(state, head), state) if head else method.restore(state)
     if probe is None or answers is None:
         return predictor
-    if not _agree(outcome.predict(predictor, probe.clone(), classes), answers.numpy()):
+    if not _agree(predict(predictor, probe.clone(), classes), answers.numpy()):
         raise ValueError(
             f"{method.name} rebuilds a model that predicts otherwise. Its code has changed, or it keeps "
             "something outside its tensors and settings"

@@ -1,10 +1,12 @@
 """Tables as Markdown and LaTeX; runs as JSON and CSV. Users' names stay text in each."""
 
 import csv
+import html
 import io
 import json
 import re
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
 from udabench.console import printable, spreadsheet_cell
@@ -67,6 +69,27 @@ def as_markdown(table: Table) -> str:
     ]
     body = "\n".join(f"| {' | '.join(line)} |" for line in lines)
     return f"{escape(table.title)}\n\n{body}\n\n{' '.join(map(escape, table.notes))}\n"
+
+
+def as_html_table(table: Table) -> str:
+    """For a notebook, which brings its own styles."""
+
+    def line(tag: str, texts: Sequence[str], bold: Sequence[bool] = ()) -> str:
+        cells = (html.escape(_one_line(text)) for text in texts)
+        marked = (f"<b>{text}</b>" if best else text for text, best in zip_longest(cells, bold))
+        return f"<tr>{''.join(f'<{tag}>{text}</{tag}>' for text in marked)}</tr>"
+
+    header, *names = _name_columns(table)
+    lines = [
+        f"<table><caption>{html.escape(_one_line(table.title))}</caption>",
+        line("th", [*header, *table.columns]),
+    ]
+    for name, row in zip(names, table.rows, strict=True):
+        texts = [f"{cell.text} ± {cell.spread}" if cell.spread else cell.text for cell in row.cells]
+        lines.append(line("td", [*name, *texts], [False] * len(name) + [cell.best for cell in row.cells]))
+    return "\n".join(
+        [*lines, f"</table><p><small>{html.escape(_one_line(' '.join(table.notes)))}</small></p>"]
+    )
 
 
 def as_latex(table: Table) -> str:

@@ -135,3 +135,6 @@ class Results:
 
     def __repr__(self) -> str:
         return self.format()
+
+    def _repr_html_(self) -> str:
+        return "\n".join(map(formats.as_html_table, self.tables()))

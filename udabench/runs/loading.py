@@ -51,7 +51,7 @@ class Refit:
     def reduced(self, task: Task) -> Task:
         parts = folds(task.source_labels, self.FOLDS)
         rows = torch.cat(parts[: self.fold] + parts[self.fold + 1 :])
-        features = task.source_features[rows]
+        features, task = task.source_features[rows], replace(task, shots=0)  # they no longer come last
         if self.pseudo_labels is None:
             domains = None if task.source_domains is None else task.source_domains[rows]
             labels = task.source_labels[rows]

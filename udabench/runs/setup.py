@@ -31,9 +31,10 @@ from udabench.runs.plan import Run, as_json, plan_runs, reusable
 from udabench.runs.pool import Machine
 from udabench.slurm import Slurm
 from udabench.suites.ceiling import TargetSupervised
-from udabench.suites.known import known_suites
+from udabench.suites.known import suite_named
 from udabench.suites.metrics import METRICS
 from udabench.suites.resolved import ResolvedSuite, resolve
+from udabench.suites.suite import name_with_shots
 
 MAX_SEEDS = 1000
 MAX_RUNS = 200_000
@@ -47,6 +48,7 @@ class Options(TypedDict, total=False):
     backbone: str | None
     tasks: Iterable[str]
     seeds: int
+    shots: int | None
     settings: Mapping[str, Any] | None
     preset: str | None
     plugins: PluginFiles
@@ -78,9 +80,12 @@ class Setup:
             raise UsageError("jobs and stack must be at least 1.")
         self._plugins = [str(file) for file in listed(options.get("plugins", ()))]
         self.registry = Registry(self._plugins)
-        suites = known_suites(self.registry)
-        refuse_unknown("suite", [suite], suites)
-        self.suite = suites[suite].with_backbone(options.get("backbone"))
+        named = suite_named(name_with_shots(suite, options.get("shots")), self.registry)
+        if (options.get("shots") or named.shots) != named.shots:
+            raise UsageError(
+                f"The name {named.name} is taken by another suite, so {suite} cannot have shots."
+            )
+        self.suite = named.with_backbone(options.get("backbone"))
         checked_scale(options.get("scale"))
         refuse_unknown("metric", [options.get("metric") or self.suite.metric], METRICS)
         self._inputs: set[Path] = set()

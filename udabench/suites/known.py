@@ -1,10 +1,12 @@
 """The suites that this home can run: those that plugins declare, and one for each dataset of the user's."""
 
+import re
 from collections.abc import Collection
 from dataclasses import replace
 
 from udabench.datasets.links import added_datasets
 from udabench.datasets.local import added_domains
+from udabench.errors import refuse_unknown
 from udabench.features.imported import dataset_named, imported_datasets, imported_files
 from udabench.plugins.registry import Registry
 from udabench.suites.suite import Suite, all_to_one
@@ -23,6 +25,16 @@ def known_suites(registry: Registry) -> dict[str, Suite]:
         if not (suite.target_classes or suite.multi_source) and len(_domains(suite, registry)) > 2
     ]
     return {suite.name: suite for suite in pooled} | suites
+
+
+def suite_named(name: str, registry: Registry) -> Suite:
+    """Any known suite also has the forms `<name>-1shot`, `<name>-2shot` and so on."""
+    suites = known_suites(registry)
+    if name in suites or not (few := re.fullmatch(r"(.+)-([1-9]\d{0,3})shot", name)):
+        refuse_unknown("suite", [name], suites)
+        return suites[name]
+    refuse_unknown("suite", [few[1]], suites)
+    return replace(suites[few[1]], name=name, shots=int(few[2]))
 
 
 def _domains(suite: Suite, registry: Registry) -> Collection[str]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from udabench.console import warn
 from udabench.datasets.dataset import Dataset
+from udabench.datasets.names import counted
 from udabench.errors import UdabenchError, first_few
 from udabench.features.file import FeatureFile
 from udabench.features.finder import FeatureFinder, FeatureRequest, needs_published_features
@@ -35,6 +36,9 @@ def resolve(suite: Suite, tasks: Iterable[str], request: FeatureRequest, registr
     pairs, general = _runnable(suite, wanted, features)
     if dataset is not registry.datasets.get(dataset.name, dataset):
         general.append(NOT_THE_BUILT_IN.format(dataset.name))
+    if suite.shots:
+        given = f"{counted(suite.shots, 'labelled target row')} of each class"
+        general.append(f"Uses target labels: every method was given up to {given}, which are not scored.")
 
     scale = features.backbone.scale or (suite.scale if features.any_imported else "none")
     ready, remarks = {}, {}
@@ -54,7 +58,9 @@ def resolve(suite: Suite, tasks: Iterable[str], request: FeatureRequest, registr
 def _task_files(suite: Suite, pair: Pair, files: Mapping[str, FeatureFile], scale: str) -> TaskFiles:
     sources = Sources([files[domain] for domain in suite.sources(pair)])
     test = files[suite.domains(pair)[-1]] if suite.test_split else None
-    return TaskFiles(sources, files[pair[1]], test, suite.target_classes, suite.histograms, scale)
+    return TaskFiles(
+        sources, files[pair[1]], test, suite.target_classes, suite.histograms, scale, suite.shots
+    )
 
 
 def _remarks(file: FeatureFile, dataset: Dataset) -> list[str]:

@@ -11,6 +11,7 @@ from udabench.suites.metrics import METRICS
 
 Pair = tuple[str, str]  # source and target; several sources are joined by `+`
 
+MAX_SHOTS = 9999
 NOT_THE_BUILT_IN = "This {} is a dataset of your own, not the built-in one."  # a remark in its records
 
 
@@ -43,6 +44,8 @@ class Suite:
         Of the protocol, if the dataset's paper did not define it.
     version : int
         Raise it when the rules change, so that earlier results are not reused.
+    shots : int
+        How many labelled target rows of each class every method is given. The other rows are scored.
     """
 
     name: str
@@ -59,6 +62,7 @@ class Suite:
     citation: str = ""
     version: int = 1
     scale: str = "auto"
+    shots: int = 0
 
     def __post_init__(self) -> None:
         refuse_unknown("metric", [self.metric], METRICS)
@@ -67,7 +71,7 @@ class Suite:
     def rules(self) -> str:
         # A digest of what decides a score, apart from the data and the method.
         rules = self.version, self.metric, sorted(self.target_classes), self.test_split, self.histograms
-        return digest(*rules)
+        return digest(*rules, self.shots) if self.shots else digest(*rules)
 
     def with_backbone(self, backbone: str | None) -> "Suite":
         # A LeNet is for pixels: on other features, each method gets its own head and rate.
@@ -87,6 +91,13 @@ class Suite:
         # What a task reads: its sources, its target and any test split.
         test = [f"{pair[1]}-test"] if self.test_split else []
         return [*self.sources(pair), pair[1], *test]
+
+
+def name_with_shots(name: str, shots: int | None) -> str:
+    """Runs with target labels have a suite of their own, so that no table mixes them with others."""
+    if shots is not None and not 0 <= shots <= MAX_SHOTS:
+        raise UsageError(f"shots must be from 0 to {MAX_SHOTS:,}, not {shots}.")
+    return f"{name}-{shots}shot" if shots else name
 
 
 def all_to_one(domains: Sequence[str]) -> list[Pair]:

@@ -12,7 +12,7 @@ from udabench.datasets.names import align, union, unmatched
 from udabench.errors import UdabenchError, first_few
 from udabench.features.file import FeatureFile
 from udabench.features.views import named_in_records
-from udabench.methods.method import Task
+from udabench.methods.method import Task, with_shots
 from udabench.suites.preparation import AS_STORED, Preparation, StoredRows, content_order
 
 
@@ -60,6 +60,7 @@ class TaskFiles:
     target_classes: Sequence[str] = ()  # if any, the target keeps only these
     histograms: bool = False  # see `Suite`
     scale: str = "none"
+    shots: int = 0
 
     @property
     def digests(self) -> dict[str, str]:
@@ -99,13 +100,19 @@ class TaskFiles:
         sources, labels = zip(*(self._read(file, contents) for file in self.source.files), strict=True)
         preparation = Preparation.fit(sources, self.scale)
         target, answer_key = self._answer_key(self.target, contents)
+        for_target = preparation.for_domain(target)
+        given = _first_of_each_class(answer_key.labels, len(self.source.classes), self.shots)
+        shots = replace(target, features=target.features[given]), answer_key.labels[given]
+        if self.shots:
+            target = replace(target, features=target.features[~given])
+            answer_key = replace(answer_key, rows=answer_key.rows[~given], labels=answer_key.labels[~given])
         test, answer_key = self._answer_key(self.test, contents) if self.test else (target, answer_key)
         self._refuse_twins(lambda file: sorted(contents[file.domain]))
         known = [row for file in self.source.files for row in contents[file.domain]]
         shared = np.isin(np.array(contents[(self.test or self.target).domain])[answer_key.rows], known)
 
         blocks = [preparation.for_domain(source)(source) for source in sources]
-        several, for_target = len(blocks) > 1, preparation.for_domain(target)
+        several = len(blocks) > 1
         task = Task(
             torch.from_numpy(np.concatenate(blocks) if several else blocks[0]),
             torch.from_numpy(np.concatenate(labels)),
@@ -113,6 +120,8 @@ class TaskFiles:
             len(self.source.classes),
             source_domains=torch.repeat_interleave(torch.tensor(list(map(len, blocks)))) if several else None,
         )
+        if given.any():
+            task = with_shots(task, torch.from_numpy(for_target(shots[0])), torch.from_numpy(shots[1]))
         features = torch.from_numpy(for_target(test)) if self.test else task.target_features
         told = preparation.describe([*sources, target, test])
         if self.scale == "none" and told == AS_STORED:
@@ -147,6 +156,14 @@ class TaskFiles:
         rows = content_order(stored.features)
         rows = rows[self._kept(file)[file.labels()[rows]]]
         return replace(stored, features=stored.features[rows]), AnswerKey(torch.empty(0), rows, labels[rows])
+
+
+def _first_of_each_class(labels: np.ndarray, classes: int, count: int) -> np.ndarray:
+    """A mask of up to `count` rows for each of the source's classes, which leaves each a row to score."""
+    chosen = np.zeros(len(labels), bool)
+    for label in range(classes if count else 0):
+        chosen[np.flatnonzero(labels == label)[:-1][:count]] = True
+    return chosen
 
 
 def _row_hashes(domain: StoredRows) -> list[int]:
