@@ -1,4 +1,4 @@
-"""The tasks on which `auto` was developed and the trust report is fitted. PACS and COIL20 are not among them."""
+"""The tasks on which the trust report is fitted, of the kinds that `auto` was developed on."""
 
 import gzip
 from collections.abc import Iterator
@@ -123,7 +123,7 @@ def _digits(folder: Path) -> dict[str, Domain]:
 def _table(
     seed: int, form: str, shift: str, count: int, width: int, shares: list[float] | None
 ) -> list[Domain]:
-    """800 rows a domain: noisy mixtures of six hidden factors, in which each class has one cluster or three."""
+    """800 rows a domain: noisy mixtures of six hidden factors. Each class has one cluster or three."""
     random, modes = np.random.default_rng(seed), 3 if form == "modes" else 1
     centres = random.normal(size=(count, modes, 6)) * {"blobs": 1.3, "modes": 1.8, "overlapping": 0.5}[form]
     mixing, domains = random.normal(size=(6, width)) / 6**0.5, []

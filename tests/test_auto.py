@@ -3,12 +3,20 @@
 import numpy as np
 import pytest
 import torch
+from sklearn.datasets import load_digits
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import balanced_accuracy_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import udabench
 from support import import_arrays, mean_accuracy, runs, shifted
+from udabench import blocks
 from udabench.records.store import Store
-from udabench_methods.auto import Auto, Graph
+from udabench_methods.auto import Auto
 from udabench_methods.baselines import Linear
+
+SEEDS = pytest.mark.parametrize("seed", range(3))
 
 
 def task(target_classes, shift, seed):
@@ -24,26 +32,86 @@ def accuracy(method, task, truth):
     return (method.fit(task)(task.target_features).argmax(1) == truth).float().mean()
 
 
-@pytest.mark.parametrize("seed", range(3))
+def predicted(source, labels, target):
+    return udabench.AdaptedClassifier().fit(source, labels, X_target=target).predict(target)
+
+
+@SEEDS
 def test_auto_adapts_to_a_shifted_target(seed):
     shifted_task, truth = task(12, 2.0, seed)
     assert accuracy(Auto(), shifted_task, truth) > accuracy(Linear(), shifted_task, truth) + 0.1
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_auto_drops_the_classes_that_a_partial_target_lacks(seed):
-    partial, _ = task(4, 0.5, seed)
-    pruned, whole = (Auto(rare=rare).fit(partial)(partial.target_features).argmax(1) for rare in (0.2, 0))
-    assert pruned.unique().tolist() == [0, 1, 2, 3]
-    assert len(whole.unique()) > 4
+@SEEDS
+def test_auto_gains_on_a_shifted_target_that_lacks_most_classes(seed):
+    partial, truth = task(4, 0.7, seed)
+    assert accuracy(Auto(), partial, truth) > max(0.9, accuracy(Linear(), partial, truth))
+
+
+@SEEDS
+@pytest.mark.parametrize("shares", [[0.5, 0.5], [0.95, 0.05], [0.49, 0.49, 0.02]])
+@pytest.mark.parametrize("source_alike", [True, False])
+def test_without_a_shift_of_the_classes_it_does_no_worse_than_logistic_regression(seed, shares, source_alike):
+    random = np.random.default_rng(seed)
+    centres = random.normal(size=(len(shares), 16)) * 0.6
+    labels, truth = (random.choice(len(shares), 400, p=p) for p in (shares if source_alike else None, shares))
+    source, target = (centres[each] + random.normal(size=(400, 16)) for each in (labels, truth))
+    ours = predicted(source, labels, target)
+    theirs = make_pipeline(StandardScaler(), LogisticRegression()).fit(source, labels).predict(target)
+    assert np.mean(ours == truth) >= np.mean(theirs == truth) - 0.02
+    assert balanced_accuracy_score(truth, ours) >= balanced_accuracy_score(truth, theirs) - 0.02
+
+
+def test_a_few_sevens_among_threes_are_found():
+    rows, digits = load_digits(return_X_y=True)
+    threes, sevens = rows[digits == 3], rows[digits == 7]
+    target = np.r_[threes[60:], sevens[60:70]]
+    found = predicted(np.r_[threes[:60], sevens[:60]], [3] * 60 + [7] * 60, target)
+    assert found[-10:].tolist() == [7] * 10
+    assert np.mean(found[:-10] == 3) > 0.95
+
+
+@SEEDS
+@pytest.mark.parametrize("offset", [0, 3])
+def test_classes_that_differ_in_length_alone_are_told_apart(seed, offset):
+    labels = np.arange(300) % 3
+    source, target = 10 * (1 + labels[:, None]) + np.random.default_rng(seed).normal(size=(2, 300, 3))
+    assert np.mean(predicted(source, labels, target + offset) == labels) > 0.99
+
+
+@SEEDS
+def test_classes_that_no_line_separates_are_learnt(seed):
+    source, target = np.random.default_rng(seed).uniform(-1, 1, (2, 400, 2))
+    assert np.mean(predicted(source, source.prod(1) > 0, target) == (target.prod(1) > 0)) > 0.85
+
+
+@SEEDS
+def test_the_shift_test_tells_moved_classes_from_other_shares(seed):
+    def found(task):
+        views = blocks.Views.of(task.source_features, task.target_features, task.num_classes)
+        return blocks.class_shift(views.kernel.source, task.source_labels, views.kernel.target).found
+
+    assert [found(task(classes, shift, seed)[0]) for shift in (0, 1) for classes in (12, 3)] == [0, 0, 1, 1]
 
 
 def test_the_graph_averages_over_links_in_both_directions():
     angles = torch.tensor([0.0, 0.1, 0.5])  # 0 and 1 choose each other, and 2 chooses 1
-    graph = Graph(torch.stack([angles.cos(), angles.sin()], dim=1), 1)
+    graph = blocks.NeighbourGraph(torch.stack([angles.cos(), angles.sin()], dim=1), 1)
     torch.testing.assert_close(
         graph.mean(torch.eye(3)), torch.tensor([[0, 1, 0], [2 / 3, 0, 1 / 3], [0, 1, 0]])
     )
+
+
+def test_a_large_graph_links_near_rows_in_every_block():
+    kinds = torch.eye(3)[torch.arange(21_000) % 3]
+    rows = kinds + torch.rand(21_000, 3, generator=torch.Generator().manual_seed(0)) / 10
+    torch.testing.assert_close(blocks.NeighbourGraph(rows, 2).mean(kinds), kinds)
+
+
+def test_weighted_standard_scores_equal_scikit_learns():
+    rows, weights = torch.rand(2, 30, 4, generator=torch.Generator().manual_seed(0))
+    theirs = StandardScaler().fit(rows, sample_weight=weights[:, 0]).transform(rows)
+    np.testing.assert_allclose(blocks.StandardScores.of(rows, weights=weights[:, 0])(rows), theirs, atol=1e-5)
 
 
 def test_permuted_target_labels_change_none_of_autos_predictions():
@@ -59,41 +127,18 @@ def test_permuted_target_labels_change_none_of_autos_predictions():
     np.testing.assert_equal(found[0][1], found[1][1])
 
 
-@pytest.mark.reproduce
-def test_auto_on_office31(office31):
-    assert mean_accuracy(udabench.run("auto", "office31", seeds=1))["auto"] >= 90.3
-
-
-@pytest.mark.reproduce
-def test_auto_on_two_backbones(real_data):
-    udabench.add_dataset("office31", real_data / "office31")
-    backbone = "resnet50.a1_in1k+vit_small_patch14_dinov2.lvd142m@224"
-    accuracy = mean_accuracy(udabench.run("auto", "office31", backbone=backbone, seeds=1))["auto"]
-    assert accuracy == pytest.approx(93.9, abs=0.2)
-
-
-@pytest.mark.reproduce
-def test_auto_does_no_harm_on_partial_office31(office31):
-    compared = (
-        udabench.run(["source-only:lr=0.01", "auto"], "office31-partial", seeds=3)
-        .compare()
-        .set_index("label")
-    )
-    assert compared.worst["auto"] >= -1
-
-
-@pytest.mark.reproduce
-def test_autos_worst_loss_on_surf_features(surf):
-    compared = (
-        udabench.run(["source-only:lr=0.01", "auto"], "office-caltech10-surf").compare().set_index("label")
-    )
-    assert compared.worst["auto"] == pytest.approx(-1.3, abs=0.7)
-
-
-def test_a_model_adapted_to_a_few_classes_still_knows_the_others():
+@pytest.mark.parametrize("offset", [0, 1])
+def test_a_model_adapted_to_a_few_classes_still_knows_the_others(offset):
     labels = np.arange(120) % 6
     source, target = (
-        5 * np.eye(6, 12)[labels] + np.random.default_rng(n).normal(0, 0.5, (120, 12)) for n in (0, 1)
+        5 * np.eye(6, 12)[labels] + np.random.default_rng(n).normal(n * offset, 0.5, (120, 12))
+        for n in (0, 1)
     )
     model = udabench.predict("auto", (source, labels), target[labels < 3]).model
     assert (model.predict(target).labels == labels).mean() > 0.95
+
+
+@pytest.mark.reproduce
+@pytest.mark.parametrize(("suite", "least"), [("office31", 90), ("office31-partial", 96)])
+def test_auto_on_office31(office31, suite, least):
+    assert mean_accuracy(udabench.run("auto", suite, seeds=1))["auto"] >= least

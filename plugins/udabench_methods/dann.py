@@ -12,7 +12,7 @@ from udabench import Batch, Head, Model, Terms, blocks
 from udabench_methods.common import REVIEWS_RECIPE, Deep, paper_preset
 
 AS_PUBLISHED = {"weight": 1.0, "hidden": 1024}  # DANN's own settings, for the presets
-ADVERSARY_DROPOUT = 0.5  # in the code of CDAN, MADA, IWAN and ETN, whose adversaries have no batch norm
+ADVERSARY_DROPOUT = 0.5
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,20 @@ class Dann(Deep):
 
 
 @dataclass(frozen=True)
-class Cdan(Dann):
+class PlainAdversary(Dann):
+    """For adversaries with dropout in place of batch norm, as the code of CDAN, IWAN and ETN has them."""
+
+    def seen_embeddings(self, source: Batch, target: Batch) -> Tensor:
+        """Of one length, unless the head's batch norm bounds them. Otherwise training can diverge."""
+        rows = pooled_embeddings(source, target)
+        return rows if self.head == "bottleneck" else 5 * normalize(rows)
+
+    def opposed_embeddings(self, source: Batch, target: Batch, progress: Tensor) -> Tensor:
+        return self.opposed(self.seen_embeddings(source, target), progress)
+
+
+@dataclass(frozen=True)
+class Cdan(PlainAdversary):
     """DANN on the product of embedding and prediction, with certain rows weighing more (CDAN+E).
 
         D sees (z R1) * (p R2) / sqrt(sketch),   and a row weighs 1 + exp(-H(p))

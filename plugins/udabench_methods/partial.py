@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy, normalize, softplus
+from torch.nn.functional import cross_entropy, softplus
 
 import udabench
 from udabench import Batch, Head, Model, Stage, Terms, blocks
 from udabench_methods.common import class_weights, paper_preset
-from udabench_methods.dann import ADVERSARY_DROPOUT, AS_PUBLISHED, Dann, Mada, pooled_embeddings
+from udabench_methods.dann import ADVERSARY_DROPOUT, AS_PUBLISHED, Dann, Mada, PlainAdversary
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class San(Mada):
 
 
 @dataclass(frozen=True)
-class Judged(Dann):
+class Judged(PlainAdversary):
     """A method with a second adversary, the judge, which only weighs the source's rows."""
 
     def build(self, model: Model, task: udabench.Task) -> None:
@@ -101,14 +101,6 @@ class Judged(Dann):
 
     def judged(self, source: Batch, target: Batch) -> Tensor:
         return source.model.judge(self.seen_embeddings(source, target).detach())
-
-    def opposed_embeddings(self, source: Batch, target: Batch, progress: Tensor) -> Tensor:
-        return self.opposed(self.seen_embeddings(source, target), progress)
-
-    def seen_embeddings(self, source: Batch, target: Batch) -> Tensor:
-        """Of one length, unless batch norm bounds them: the adversaries' heavy losses would diverge."""
-        rows = pooled_embeddings(source, target)
-        return rows if self.head == "bottleneck" else 5 * normalize(rows)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -94,7 +94,11 @@ class Views:
     joined : pair
         `centred_roots`, `reduced` and `kernel` side by side.
     encoder : ViewEncoder
+    NARROW : int
+        The most columns in which distances tell much. In more, angles tell more.
     """
+
+    NARROW: ClassVar[int] = 100
 
     roots: View
     centred_roots: View

@@ -31,7 +31,6 @@ class GivenLabels:
     names: Sequence[str] = ()  # of their rows
     key: str = ""  # the names' heading; a mere index has none
     doubtful_first: bool = False  # whether only the number of rows can tell if the first is a header
-    is_index: bool = False  # whether the names are a data frame's index
 
     def for_rows(self, names: Sequence[str], count: int) -> tuple[np.ndarray, str]:
         """The labels of `count` rows, which may have `names`; and how they were matched."""
@@ -67,25 +66,29 @@ class GivenLabels:
         return []
 
 
-def read_labels(data: Data, request: ReadRequest) -> GivenLabels:
+def read_labels(data: Data, request: ReadRequest, classes: Sequence[str] = ()) -> GivenLabels:
+    """A first line that names one of the `classes` is no header."""
     if is_path(data):
-        return _from_file(*split_path(data), request)
+        return _from_file(*split_path(data), request, classes)
     if hasattr(data, "to_frame") and hasattr(data, "iloc"):  # a series
-        return GivenLabels(np.array(data, object), list(map(str, data.index)), is_index=True)
+        return GivenLabels(np.array(data, object), list(map(str, data.index)))
     if hasattr(data, "columns"):
         return _from_table(frame_table(data), request)
     is_list = isinstance(data, list | tuple) or hasattr(data, "to_numpy")
     return GivenLabels(np.array(data, object) if is_list else as_array(data))
 
 
-def _from_file(path: Path, part: str, request: ReadRequest) -> GivenLabels:
+def _from_file(path: Path, part: str, request: ReadRequest, classes: Sequence[str]) -> GivenLabels:
     if load := ARRAY_FILES.get(path.suffix.lower()):
         what = f"the array with the labels, as {path.name}:ARRAY. Its arrays"
         return GivenLabels(chosen_part(load(path), part, what))
     is_text = path.suffix.lower() in (".txt", ".csv", ".tsv", "")
     lines = _single_column(path.read_text("utf-8-sig")) if is_text else []
     if not lines:
-        return _from_table(file_table(path, part, replace(request, known=None, header=None)), request)
+        table = file_table(path, part, replace(request, known=None, header=None))
+        if table.headed(*map(plain, classes)) and not table.headed(*LABEL_NAMES):
+            table = file_table(path, part, replace(request, known=None, header=False))
+        return _from_table(table, request)
     if "" in lines:
         raise ValueError(f"its label number {lines.index('') + 1} is empty. Fill it in, or remove the line")
     if plain(lines[0]) in LABEL_NAMES and lines[0] not in lines[1:]:
@@ -124,9 +127,4 @@ def _from_table(table: "Table", request: ReadRequest) -> GivenLabels:
     if not index:
         return GivenLabels(cells[found[0]].to_numpy())
     key = table.header[index[0]] if table.header else ""
-    return GivenLabels(
-        cells[found[0]].to_numpy(),
-        list(map(str, cells[index[0]])),
-        key,
-        is_index=bool(table.header and not key),
-    )
+    return GivenLabels(cells[found[0]].to_numpy(), list(map(str, cells[index[0]])), key)

@@ -33,7 +33,7 @@ class Evidence:
     verdicts: Tensor  # the class that each of those four gives, and the nearest class mean, also smoothed
     remoteness: Tensor  # the distance from the source, where 1 is the median among the source's own rows
     unlike_source: Tensor  # whether it lies further out than nearly all of those
-    places: Tensor  # its centred roots
+    places: Tensor  # see `_places`
 
 
 class Reference(nn.Module):
@@ -41,7 +41,7 @@ class Reference(nn.Module):
     counts: Tensor  # this and the next two are its `ClassMoments`
     means: Tensor
     variances: Tensor
-    directions: Tensor  # of the classes' means, among the centred roots
+    directions: Tensor  # of the classes' mean places
     landmarks: Tensor
     usual: Tensor  # for each kind of distance, how far held-out source rows lie from those in the median
     reach: Tensor  # and at most
@@ -67,7 +67,7 @@ class Reference(nn.Module):
         views = blocks.Views.of(rows, task.target_features[:_MOST_ROWS], classes)
         unadapted = Unadapted.of(views, rows, labels, classes, weights)
         moments = ClassMoments.of(views.kernel.source[:own], labels[:own], classes)
-        directions = normalize(blocks.class_means(views.centred_roots.source, one_hot(labels, classes))[0])
+        directions = normalize(blocks.class_means(_places(rows, views.encoder), one_hot(labels, classes))[0])
 
         shuffled = sample_of(len(rows), len(rows))
         held_out, others = shuffled[::3], shuffled[torch.arange(len(rows)) % 3 > 0]
@@ -95,7 +95,7 @@ class Reference(nn.Module):
         judges += [nn.Sequential(own_scores, judges[0][1]), nn.Sequential(aligned, judges[1][1])]
         opinions = [_in_parts(judge, rows) for judge in judges]
 
-        places = normalize(_in_parts(nn.Sequential(aligned.roots, aligned.centre), rows))
+        places = _places(rows, aligned)
         graph = blocks.NeighbourGraph(places, _NEIGHBOURS)
         choices = [scores.argmax(1) for scores in (*opinions, places @ self.directions.T)]
         verdicts = [graph.smooth(one_hot(each, len(self.shares)).float()).argmax(1) for each in choices]
@@ -112,6 +112,13 @@ class Reference(nn.Module):
             unlike_source=(gaps > self.reach).any(1),
             places=places,
         )
+
+
+def _places(rows: Tensor, encoder: ViewEncoder) -> Tensor:
+    """Rows of unit length whose angles say which are alike."""
+    if rows.shape[1] <= blocks.Views.NARROW:
+        return normalize(encoder.kernel(encoder.reduced(rows)))
+    return normalize(_in_parts(nn.Sequential(encoder.roots, encoder.centre), rows))
 
 
 def _distances(rows: Tensor, landmarks: Tensor, standardise: nn.Module) -> Tensor:

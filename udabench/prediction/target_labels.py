@@ -15,8 +15,6 @@ from udabench.importing.reading import Data, errors_about_data
 from udabench.importing.request import ReadRequest
 from udabench.importing.rows import Rows
 
-_INDEX_HEADINGS = ("index", "idx", "unnamed:0", "unnamed: 0")
-
 
 def read_target_labels(
     data: Data, target: Rows, classes: Sequence[str], request: ReadRequest
@@ -24,9 +22,9 @@ def read_target_labels(
     """By row of the target, the number of its class."""
     with errors_about_data(data, "the target's labels"):
         if isinstance(data, Mapping):
-            given = GivenLabels(np.array(list(data.values()), object), list(map(str, data)))
+            given = GivenLabels(np.array(list(data.values()), object), list(map(str, data)), key="sample")
         else:
-            given = _read(data, request)
+            given = _read(data, request, classes)
         found: dict[int, int] = {}
         for place, label in enumerate(given.values.ravel().tolist()):
             if (number := _class_of(label, classes)) is not None:
@@ -43,14 +41,16 @@ def read_target_labels(
         return labelled
 
 
-def _read(data: Data, request: ReadRequest) -> GivenLabels:
+def _read(data: Data, request: ReadRequest, classes: Sequence[str]) -> GivenLabels:
     """The options name the source's columns, which this file may have too, or may not."""
     try:
-        return read_labels(data, ReadRequest(id_column=request.id_column))
+        return read_labels(data, ReadRequest(id_column=request.id_column), classes)
     except ValueError:
         if not request.label_column:
             raise
-    return read_labels(data, ReadRequest(id_column=request.id_column, label_column=request.label_column))
+    return read_labels(
+        data, ReadRequest(id_column=request.id_column, label_column=request.label_column), classes
+    )
 
 
 def _class_of(label: object, classes: Sequence[str]) -> int | None:
@@ -67,16 +67,17 @@ def _class_of(label: object, classes: Sequence[str]) -> int | None:
 def _rows_of(given: GivenLabels, places: list[int], target: Rows) -> list[int]:
     """The target's rows that the labels at these places are for."""
     count, names = len(target.features), list(given.names)
-    is_index = given.is_index or plain(given.key) in _INDEX_HEADINGS
-    if not names or (is_index and names == list(map(str, range(count))) and not target.paths):
+    may_be_index = not target.paths and plain(given.key) != "sample"
+    numberings = [list(map(str, range(first, first + count))) for first in (0, 1)]
+    if not names or (may_be_index and names in numberings):
         if given.values.size != count:
             raise ValueError(
                 f"it has {counted(given.values.size, 'label')} for {counted(count, 'row')}. "
                 "Give it the columns sample and class, as the predictions have"
             )
         return places
-    if is_index and not target.paths:
-        raise ValueError("an index may count from 0 or from 1. Give it a column sample that counts from 1")
+    if may_be_index:
+        raise ValueError("its rows' numbers may count from 0 or from 1. Count from 1, and head them `sample`")
     rows_by_name: dict[str, list[int]] = defaultdict(list)
     for row, name in enumerate(target.paths or map(str, range(1, count + 1))):
         rows_by_name[name].append(row)

@@ -118,8 +118,9 @@ def calibrated(probs: Tensor, evidence: Evidence, moved: bool) -> Tensor:
     least = 1 / probs.shape[1]
     chance = chance.nan_to_num(0).clamp(least + 1e-3 * (1 - least), 0.9999)
     softer = probs.lerp(torch.tensor(least), (own - chance) / (own - least).clamp(min=1e-9))
-    sharper = probs.lerp(torch.zeros_like(probs).scatter_(1, classes, 1), (chance - own) / (1 - own))
-    return torch.where(chance < own, softer, sharper)
+    certain = torch.zeros_like(probs).scatter_(1, classes, 1)
+    sharper = probs.lerp(certain, (chance - own) / (1 - own))
+    return torch.where(chance < own, softer, sharper).lerp(certain, 1e-6)  # so that rounding makes no tie
 
 
 def report(probs: Tensor, evidence: Evidence, moved: bool, classes: Sequence[str] | Sequence[int]) -> Trust:
