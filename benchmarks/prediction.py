@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks.measure import print_header, print_row
-from benchmarks.prediction_tasks import NONE, SHARES, Case, cases
+from benchmarks.prediction_tasks import NONE, SCRAMBLED, SHARES, Case, cases
 from udabench.devices import single_threaded
 from udabench.plugins.registry import Registry
 from udabench.prediction import trust
@@ -71,7 +71,7 @@ def fitted(found: list[Outcome]) -> tuple[list[float], float]:
     ]
     right = np.concatenate([each.right[:_ROWS_FITTED] for each in moved])
     model = LogisticRegression(max_iter=1000).fit(np.concatenate(signs), right, np.concatenate(weights))
-    return model.coef_[0].round(2).tolist(), round(float(model.intercept_[0]), 2)
+    return model.coef_[0].astype(float).round(2).tolist(), round(float(model.intercept_[0]), 2)
 
 
 def judged(found: list[Outcome]) -> pd.DataFrame:
@@ -82,8 +82,9 @@ def judged(found: list[Outcome]) -> pd.DataFrame:
         for each in (each for each in found if each.case.dataset == dataset):
             moved = trust.has_moved(each.evidence)
             with patch.multiple(trust, WEIGHTS=weights, BIAS=bias):
-                probs = trust.calibrated(each.probs, each.evidence, moved)
-            report = trust.report(probs, each.evidence, moved, range(probs.shape[1]))
+                chance = trust.chances(each.probs, each.evidence, moved)
+            probs = trust.calibrated(each.probs, chance)
+            report = trust.report(probs.argmax(1), chance, each.evidence, moved, range(probs.shape[1]))
             accuracy, confidence = 100 * each.right.mean(), probs.amax(1).numpy()
             row = {"dataset": dataset, "kind": each.case.kind, "method": each.method, "accuracy": accuracy}
             row |= {
@@ -104,6 +105,7 @@ def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
 def print_all(found: list[Outcome]) -> None:
     table = judged(found)
     table.loc[table.kind.isin([NONE, SHARES]), "dataset"] = "classes not moved"
+    table.loc[table.kind == SCRAMBLED, "dataset"] = SCRAMBLED
     _print(table.pivot_table("accuracy", "dataset", "method"))
     print_without_shift(found)
     summaries = {}
@@ -113,7 +115,7 @@ def print_all(found: list[Outcome]) -> None:
     }.items():
         for dataset, part in [
             *rows.groupby("dataset"),
-            ("all moved", rows[rows.dataset != "classes not moved"]),
+            ("all moved", rows[~rows.dataset.isin(["classes not moved", SCRAMBLED])]),
             ("all", rows),
         ]:
             summaries[f"{method}, {dataset}"] = _summary(part)

@@ -18,6 +18,7 @@ from udabench.datasets.feature_readers import read_gas
 Domain = tuple[np.ndarray, np.ndarray]  # features and labels
 
 MOVED, BOTH, NONE, SHARES = "moved", "moved, other shares", "no shift", "other shares"
+SCRAMBLED = "scrambled"  # on purpose, so that adapting fails and the trust report must say so
 
 _SHARED_TEN = [classes.OFFICE31.index(name) for name in classes.OFFICE_CALTECH10]
 _GENERATED_SHIFTS = [  # with the number of classes and of columns, and the target's shares
@@ -27,6 +28,8 @@ _GENERATED_SHIFTS = [  # with the number of classes and of columns, and the targ
     ("offset gain mixing", 3, 60, None),
     ("selection", 2, 10, None),
     ("offset", 3, 30, [0.7, 0.2, 0.1]),
+    ("offset drift", 4, 10, None),
+    ("offset drift drift", 6, 150, None),
 ]
 
 
@@ -41,7 +44,9 @@ def cases(data: Path) -> Iterator[Case]:
     random = np.random.default_rng(0)
     for dataset, domains, pairs, thinned, halved in _real(data):
         for source, target in pairs:
-            yield _case(dataset, MOVED, domains[source], domains[target], random)
+            yield _case(
+                dataset, SCRAMBLED if target in "txy" else MOVED, domains[source], domains[target], random
+            )
         for source, target, least in thinned:
             yield _case(dataset, BOTH, domains[source], _thinned(domains[target], least, random), random)
         for features, labels in map(domains.get, halved):
@@ -51,9 +56,10 @@ def cases(data: Path) -> Iterator[Case]:
             yield _case(dataset, SHARES, source, _thinned(target, 0.03, random), random)
     for number, form in enumerate(["blobs", "modes", "overlapping"]):
         for seed, (shift, count, width, shares) in enumerate(_GENERATED_SHIFTS, 10 * number):
+            kind = SCRAMBLED if "drift" in shift else BOTH if shares else MOVED
             yield _case(
                 "generated",
-                BOTH if shares else MOVED,
+                kind,
                 *_table(seed, form, shift, count, width, shares),
                 random,
             )
@@ -71,11 +77,21 @@ def _real(data: Path) -> Iterator[tuple]:
     for name in "ADW":
         kept = np.isin(office[name][1], _SHARED_TEN)
         office[f"{name}10"] = office[name][0][kept], office[name][1][kept]
-    pairs = [*permutations("ADW", 2), *((a, f"{b}10") for a, b in permutations("ADW", 2)), "aw", "da", "ad"]
+    office["x"], office["y"] = _scrambled(office["w"], 0.6), _scrambled(office["d"], 0.85)
+    pairs = [
+        "ax",
+        "wy",
+        *permutations("ADW", 2),
+        *((a, f"{b}10") for a, b in permutations("ADW", 2)),
+        "aw",
+        "da",
+        "ad",
+    ]
     yield "Office-31", office, pairs, [("A", "W", 0.1), ("W", "A", 0.05), ("d", "a", 0.05)], "Aw"
 
     surf = {file.name[0].upper(): _mat(file) for file in (data / "office-caltech10-surf").glob("*.mat")}
-    pairs = ["AC", "AW", "CA", "CD", "DW", "WA", "DC", "WD"]
+    surf["x"] = _scrambled(surf["W"], 0.6)
+    pairs = ["Dx", "AC", "AW", "CA", "CD", "DW", "WA", "DC", "WD"]
     yield "SURF", surf, pairs, [("A", "C", 0.1), ("C", "W", 0.2)], "C"
 
     reviews = {file.name[0]: _mat(file) for file in (data / "amazon-400").glob("*.mat")}
@@ -88,13 +104,14 @@ def _real(data: Path) -> Iterator[tuple]:
     gas = {
         name[-1]: (rows, np.array(labels)) for name, (rows, labels) in read_gas(data / "gas-drift").items()
     }
-    pairs = [*(f"1{batch}" for batch in "2345689"), "23", "26", "36", "68", "69", "29", "61"]
+    gas["x"], gas["y"] = _scrambled(gas["3"], 0.9, 8), _scrambled(gas["9"], 1, 8)
+    pairs = ["2x", "6y", *(f"1{batch}" for batch in "2345689"), "23", "26", "36", "68", "69", "29", "61"]
     yield "gas drift", gas, pairs, [], "26"
 
     yield (
         "digits",
         _digits(data / "digits"),
-        ["mu", "um", "cu", "uc"],
+        ["mu", "um", "cu", "uc", "ct", "ux"],
         [("c", "u", 0.1), ("u", "c", 0.05)],
         "ms",
     )
@@ -117,7 +134,16 @@ def _digits(folder: Path) -> dict[str, Domain]:
     for name, pixels in {"m": mnist, "c": mnist[..., 4:24, 4:24]}.items():
         small = torch.nn.functional.interpolate(pixels, size=16, mode="bilinear", antialias=True)
         domains[name] = small.flatten(1).numpy(), labels[:2000]
-    return domains
+    domains["t"] = domains["u"][0].reshape(-1, 16, 16).mT.reshape(-1, 256), domains["u"][1]
+    return domains | {"x": _scrambled(domains["c"], 0.7)}
+
+
+def _scrambled(domain: Domain, share: float, group: int = 1) -> Domain:
+    """A shift that adapting cannot undo: this share of the columns swap places, in groups that stay whole."""
+    random, order = np.random.default_rng(0), np.arange(domain[0].shape[1]).reshape(-1, group)
+    swapped = np.flatnonzero(random.random(len(order)) < share)
+    order[swapped] = order[random.permutation(swapped)]
+    return domain[0][:, order.ravel()], domain[1]
 
 
 def _table(
@@ -132,6 +158,8 @@ def _table(
         factors = centres[labels, random.integers(modes, size=800)] + random.normal(size=(800, 6))
         domains.append((factors @ mixing + 0.5 * random.normal(size=(800, width)), labels))
     rows, labels = domains[1]
+    for _ in range(shift.count("drift")):  # each class moves its own way
+        rows = rows + (1.5 * centres.std() * random.normal(size=(count, 6)) @ mixing)[labels]
     if "offset" in shift:
         rows = rows + 1.2 * random.normal(size=width)
     if "gain" in shift:

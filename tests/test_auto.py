@@ -142,3 +142,23 @@ def test_a_model_adapted_to_a_few_classes_still_knows_the_others(offset):
 @pytest.mark.parametrize(("suite", "least"), [("office31", 90), ("office31-partial", 96)])
 def test_auto_on_office31(office31, suite, least):
     assert mean_accuracy(udabench.run("auto", suite, seeds=1))["auto"] >= least
+
+
+@SEEDS
+def test_an_oversampled_source_is_neither_a_shift_nor_a_reason_to_memorise(seed):
+    random, (labels, truth) = np.random.default_rng(seed), np.tile(np.arange(600) < 30, (2, 1))
+    source, target = 0.4 * labels[:, None] + random.normal(size=(2, 600, 20))
+    rows = np.r_[np.repeat(np.arange(30), 19), np.arange(30, 600)]
+    predictions = udabench.predict("auto", (source[rows], labels[rows]), target)
+    theirs = make_pipeline(StandardScaler(), LogisticRegression()).fit(source[rows], labels[rows])
+    assert np.mean(predictions.labels == theirs.predict(target)) > 0.99
+    assert (predictions.trust.shift, predictions.trust.source_accuracy < 95) == (0, True)
+    assert balanced_accuracy_score(truth, predictions.labels) > 0.6
+
+
+@SEEDS
+def test_rare_words_are_no_shift(seed):
+    random, labels = np.random.default_rng(seed), np.arange(1000) % 2
+    rates = np.geomspace(1, 0.003, 400) * random.uniform(0.5, 1.5, (2, 400))
+    counts = random.poisson(rates[labels] * random.lognormal(0, 0.7, (1000, 1)))
+    assert udabench.predict("auto", (counts[:300], labels[:300]), counts[300:]).trust.shift == 0

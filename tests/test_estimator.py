@@ -63,3 +63,20 @@ def test_several_sources_are_told_apart():
 def test_masked_labels_without_sample_domain_are_warned_of():
     with pytest.warns(UserWarning, match="pass sample_domain"):
         AdaptedClassifier("1nn").fit(BOTH, np.r_[LABELS, np.full(60, -1)])
+
+
+def test_a_target_that_a_pipeline_would_not_transform_is_refused():
+    pipeline = make_pipeline(StandardScaler(), AdaptedClassifier("1nn"))
+    with pytest.raises(ValueError, match="would not transform X_target"):
+        pipeline.fit(SOURCE, LABELS, adaptedclassifier__X_target=TARGET)
+    with sklearn.config_context(enable_metadata_routing=True):
+        pipeline.set_params(transform_input=["X_target"]).fit(SOURCE, LABELS, X_target=TARGET)
+    assert pipeline.score(TARGET, TRUTH) > 0.7
+
+
+def test_masked_rows_are_not_scored_and_a_mask_is_no_sample_domain():
+    masked = np.r_[LABELS, np.full(60, -1)]
+    classifier = AdaptedClassifier("1nn").fit(BOTH, masked, sample_domain=DOMAINS)
+    assert classifier.score(BOTH, masked, sample_domain=DOMAINS) == 1
+    with pytest.raises(ValueError, match="negative for the target"):
+        classifier.fit(BOTH, masked, sample_domain=DOMAINS < 0)

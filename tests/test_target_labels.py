@@ -120,9 +120,9 @@ def test_shots_reach_the_method_and_only_the_other_rows_are_scored(toy):
     assert table == cli("report", "--suite", "toy-2shot").stdout
 
 
-def test_more_shots_than_rows_leave_a_row_of_each_class_to_score(toy):
+def test_shots_never_take_over_half_of_a_class(toy):
     (run,) = runs("auto", "--suite", "toy", "--task", "a:b", "--seeds", 1, "--shots", 99)
-    assert len(Store.of("toy-99shot").arrays(run["key"])["predicted"]) == 4
+    assert len(Store.of("toy-99shot").arrays(run["key"])["predicted"]) == 32
     assert "shots must be" in cli("run", "1nn", "--suite", "toy", "--shots", -1, code=2).stderr
 
 
@@ -142,3 +142,27 @@ def test_the_order_of_a_file_does_not_choose_the_shots():
         (run,) = runs("linear", "--suite", name, "--task", "a:b", "--seeds", 1, "--shots", 2)
         scores.append(Store.of(f"{name}-2shot").arrays(run["key"])["confidence"][order])
     np.testing.assert_array_equal(*scores)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_labels_that_contradict_the_predictions_lower_the_estimate(seed):
+    source, _, truth = swapped(seed)
+    target = source[0] + np.random.default_rng(seed).normal(0, 0.1, source[0].shape)
+    turned = np.roll(truth, 1)
+    trust = udabench.predict("linear", source, target, target_labels=dict(enumerate(turned[:8], 1))).trust
+    assert (trust.checked[0] < 4, trust.checked[1], trust.accuracy < 60) == (True, 8, True)
+    assert "your labels" in trust.warning
+
+
+def test_the_named_column_of_labels_wins_and_an_index_is_no_id():
+    source = pd.DataFrame({"x": [0.1, 0.9], "true": ["cat", "dog"]})
+    target = pd.DataFrame({"id": [1, 2, 3], "x": [0.1, 0.2, 0.9]})
+    corrected = pd.DataFrame({"sample": [2], "class": ["cat"], "true": ["dog"]})
+    for labels in (
+        corrected,
+        corrected.drop(columns="true").assign(**{"class": "dog"}),
+        pd.Series([None, "dog", None]),
+    ):
+        predictions = udabench.predict("1nn", source, target, label_column="true", target_labels=labels)
+        assert (predictions.confidence == 1).tolist() == [False, True, False]
+        assert predictions.labels[1] == "dog"

@@ -34,7 +34,6 @@ def test_without_a_shift_confidence_is_the_chance_of_being_right(seed, method):
     predictions = udabench.predict(method, source, target)
     right, confidence, trust = predictions.labels == truth, predictions.confidence, predictions.trust
     assert trust.shift == 0
-    assert trust.accuracy == pytest.approx(100 * confidence.mean(), abs=1e-3)
     assert abs(trust.accuracy - 100 * right.mean()) < 7
     gaps = np.bincount((10 * confidence).astype(int), confidence - right)
     assert abs(gaps).sum() / len(right) < 0.1
@@ -72,14 +71,16 @@ def test_auto_changes_no_row_if_only_the_shares_differ_and_says_which_classes_it
 def test_a_row_unlike_the_source_is_flagged_also_alone_and_by_a_saved_model(seed):
     source, target, _ = domains(seed)
     target[7] = np.random.default_rng(seed).normal(0, 6, 10)
-    assert udabench.predict("linear", source, target, save="m.safetensors").unlike_source[7]
+    predictions = udabench.predict("linear", source, target, save="m.safetensors")
+    assert (predictions.unlike_source[7], predictions.confidence[7] < 0.5) == (True, True)
     model = udabench.load_model("m.safetensors")
     assert model.predict(target[7:8]).unlike_source.tolist() == [True]
 
 
 def test_a_saved_model_holds_no_row_of_either_domain():
     source, target, _ = domains(0)
-    udabench.predict("auto", source, target + 1, save="m.safetensors", scale="none")
+    copies = np.repeat(source[0], 6, axis=0), np.repeat(source[1], 6)
+    udabench.predict("auto", copies, target + 1, save="m.safetensors", target_labels={1: 0, 2: 1})
     model = udabench.load_model("m.safetensors")
     rows = torch.tensor(np.r_[source[0], target + 1], dtype=torch.float32)
     assert torch.cdist(model.reference.landmarks, rows).min() > 0.1
@@ -105,7 +106,7 @@ def test_a_model_of_format_2_predicts_as_it_did_and_has_no_report():
     with safetensors.safe_open("new.safetensors", "pt") as file:
         about = json.loads(file.metadata()["udabench"]) | {"format_version": 2}
         state = {name: file.get_tensor(name) for name in list(file.keys()) if "reference" not in name}
-    del about["target_moved"]
+    del about["target_moved"], about["checked"]
     safetensors.torch.save_file(state, "old.safetensors", {"udabench": json.dumps(about)})
     later = udabench.load_model("old.safetensors").predict(shifted(1)[0])
     np.testing.assert_allclose(later.probabilities, first.method_probabilities, atol=1e-6)
@@ -169,3 +170,26 @@ def test_results_and_predictions_are_tables_in_a_notebook(toy):
     assert udabench.run(["1nn", "linear"], "toy", seeds=1, jobs=1)._repr_html_().count("<tr>") == 3
     shown = udabench.predict("1nn", ([[0.0], [1.0]], ["<b>", "x"]), [[0.1]])._repr_html_()
     assert ("<table" in shown, "Trust report" in shown, "<b>" in shown) == (True, True, False)
+
+
+@SEEDS
+def test_one_absurd_cell_spoils_only_its_own_row(seed):
+    source, target, _ = domains(seed, spread=0.5)
+    target[7, 2] = 999_999
+    predictions = udabench.predict("auto", source, target)
+    assert (predictions.trust.shift, predictions.trust.accuracy > 95, predictions.unlike_source[7]) == (
+        0,
+        True,
+        True,
+    )
+
+
+@SEEDS
+def test_the_estimate_allows_for_a_class_that_is_rare_only_in_the_source(seed):
+    labels, truth = np.arange(2000) < 60, np.arange(2000) < 1000
+    source, target = (
+        each[:, None] + np.random.default_rng([seed, n]).normal(size=(2000, 4))
+        for n, each in enumerate([labels, truth])
+    )
+    predictions = udabench.predict("auto", (source, labels), target)
+    assert predictions.trust.accuracy == pytest.approx(100 * np.mean(predictions.labels == truth), abs=12)

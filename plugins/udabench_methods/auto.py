@@ -78,14 +78,15 @@ class Auto(Shallow):
 
 def _shift_to_adapt_to(views: Views, task: Task) -> float:
     """Its size, or 0 if the target is the source's classes in other shares, or a region of the source."""
-    own = slice(len(task.source_labels) - task.shots)
-    size, found = blocks.class_shift(views.kernel.source[own], task.source_labels[own], views.kernel.target)
-    if not found or len(task.target_features) < _FEWEST_ROWS:
+    own = blocks.first_copies(task.source_features[: len(task.source_labels) - task.shots]).unique()
+    asked = blocks.first_copies(task.target_features).unique()
+    kernel, reduced = views.kernel, views.reduced
+    size, found = blocks.class_shift(kernel.source[own], task.source_labels[own], kernel.target[asked])
+    if not found or len(asked) < _FEWEST_ROWS:
         return 0.0
     if task.source_features.shape[1] > Views.NARROW:
         return size
-    source = views.reduced.source[own]
-    source, target = source[blocks.sample_of(len(source), 2000)], views.reduced.target[:2000]
+    source, target = reduced.source[own[blocks.sample_of(len(own), 2000)]], reduced.target[asked[:2000]]
     usual = blocks.distances(source, source).fill_diagonal_(torch.inf).amin(1).quantile(0.9)
     return size if (blocks.distances(target, source).amin(1) > usual).float().mean() > 0.15 else 0.0
 

@@ -68,10 +68,14 @@ class Dann(Deep):
 class PlainAdversary(Dann):
     """For adversaries with dropout in place of batch norm, as the code of CDAN, IWAN and ETN has them."""
 
+    longest: ClassVar[float] = 60.0
+
     def seen_embeddings(self, source: Batch, target: Batch) -> Tensor:
-        """Of one length, unless the head's batch norm bounds them. Otherwise training can diverge."""
+        """At most `longest`, unless the head's batch norm bounds them. Otherwise training can diverge."""
         rows = pooled_embeddings(source, target)
-        return rows if self.head == "bottleneck" else 5 * normalize(rows)
+        if self.head == "bottleneck":
+            return rows
+        return rows * (self.longest / rows.norm(dim=1, keepdim=True).clamp(min=self.longest))
 
     def opposed_embeddings(self, source: Batch, target: Batch, progress: Tensor) -> Tensor:
         return self.opposed(self.seen_embeddings(source, target), progress)

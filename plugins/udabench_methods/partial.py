@@ -96,6 +96,8 @@ class San(Mada):
 class Judged(PlainAdversary):
     """A method with a second adversary, the judge, which only weighs the source's rows."""
 
+    longest = 5.0  # since the judge's loss is heavy
+
     def build(self, model: Model, task: udabench.Task) -> None:
         model.discriminator = blocks.Discriminator(model.width, self.hidden, dropout=ADVERSARY_DROPOUT)
 

@@ -1,5 +1,7 @@
 """Any method as a scikit-learn classifier."""
 
+import inspect
+import traceback
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
@@ -8,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, check_consistent_length, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -18,7 +21,7 @@ from udabench.importing.arrays import as_array
 from udabench.methods.predictor import predict
 from udabench.methods.settings import MethodSpec, configure_one
 from udabench.plugins.registry import PluginFiles, Registry
-from udabench.prediction.fitting import fit, prepared_task
+from udabench.prediction.fitting import Problem, fit
 from udabench.suites.preparation import StoredRows
 from udabench.training.loss_method import device_for
 
@@ -26,7 +29,7 @@ from udabench.training.loss_method import device_for
 class AdaptedClassifier(ClassifierMixin, BaseEstimator):
     """A scikit-learn classifier that adapts to a target with any of udabench's methods.
 
-    Rows may be dense or sparse, and NaN is a gap. `docs/predict.md` shows it in a pipeline.
+    Rows may be dense or sparse, and NaN is a gap. They are taken as float32. See `docs/predict.md`.
 
     Parameters
     ----------
@@ -51,6 +54,7 @@ class AdaptedClassifier(ClassifierMixin, BaseEstimator):
     """
 
     __metadata_request__fit = {"sample_domain": True, "X_target": True}
+    __metadata_request__score = {"sample_domain": True}
 
     def __init__(
         self,
@@ -92,19 +96,19 @@ class AdaptedClassifier(ClassifierMixin, BaseEstimator):
         if y is None:
             raise ValueError("AdaptedClassifier requires y to be passed, but the target y is None.")
         labels = column_or_1d(y, warn=True)
-        domains = np.zeros(len(rows), int) if sample_domain is None else column_or_1d(sample_domain)
+        domains = _domains(sample_domain, len(rows))
         check_consistent_length(rows, labels, domains)
+        if X_target is not None:
+            _refuse_untransformed_target()
         in_source = domains >= 0
         targets = [rows[~in_source], *([] if X_target is None else [self._rows(X_target, reset=False)])]
         source, labels, target = rows[in_source], labels[in_source], np.concatenate(targets)
         if labels.dtype == object and not in_source.all():  # as a None for each row of the target makes it
             labels = np.array(labels.tolist())
-        self.classes_, numbers = _numbered(labels, may_mark_targets=not len(target))
+        self.classes_, numbers = _numbered(labels, may_mark_targets=bool(in_source.all()))
 
-        stored = StoredRows(source), StoredRows(target if len(target) else source)
-        task, self.preparation_ = prepared_task(
-            stored[0], numbers, stored[1], checked_scale(self.scale) or "auto"
-        )
+        stored = StoredRows(source), numbers, StoredRows(target if len(target) else source)
+        task, self.preparation_ = Problem(*stored, checked_scale(self.scale) or "auto").prepared()
         sources = np.unique(domains[in_source], return_inverse=True)[1]
         task = replace(task, source_domains=torch.from_numpy(sources) if sources.any() else None)
         is_number = isinstance(self.random_state, int | np.integer)
@@ -128,8 +132,15 @@ class AdaptedClassifier(ClassifierMixin, BaseEstimator):
         return self.classes_[numbers]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, sample_domain: Any = None) -> float:
-        """Return the accuracy on these rows, from 0 to 1."""
-        return super().score(X, y, sample_weight)
+        """Return the accuracy, from 0 to 1. Target rows whose label is no class are left out."""
+        labels, predicted = column_or_1d(y), self.predict(X)
+        classes = set(self.classes_.tolist())
+        has_class = np.array([label in classes for label in labels.tolist()])
+        scored = has_class | (_domains(sample_domain, len(labels)) >= 0)
+        if not scored.any():
+            raise ValueError("No row has a label to score it by.")
+        weights = None if sample_weight is None else column_or_1d(sample_weight)[scored]
+        return float(np.average(predicted[scored] == labels[scored], weights=weights))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -141,6 +152,28 @@ class AdaptedClassifier(ClassifierMixin, BaseEstimator):
             self, X, reset=reset, accept_sparse="csr", dtype=np.float32, ensure_all_finite="allow-nan"
         )
         return np.array(as_array(rows), order="C")
+
+
+def _domains(sample_domain: Any, rows: int) -> np.ndarray:
+    domains = np.zeros(rows, int) if sample_domain is None else column_or_1d(sample_domain)
+    if domains.dtype.kind not in "iuf":
+        raise ValueError(f"sample_domain must be numbers, negative for the target; not {domains.dtype}.")
+    return domains
+
+
+def _refuse_untransformed_target() -> None:
+    """A pipeline hands X_target on as it is, and nothing in the rows would show that."""
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
+        caller = frame.f_locals.get("self")
+        if (
+            isinstance(caller, Pipeline)
+            and len(caller) > 1
+            and "X_target" not in (caller.transform_input or ())
+        ):
+            raise ValueError(
+                "The pipeline's earlier steps would not transform X_target. Put all rows in X and pass "
+                "sample_domain, or give the pipeline transform_input=['X_target']."
+            )
 
 
 def _numbered(labels: np.ndarray, may_mark_targets: bool) -> tuple[np.ndarray, np.ndarray]:

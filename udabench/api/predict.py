@@ -19,7 +19,7 @@ from udabench.methods.settings import MethodSpec, configure_one
 from udabench.plugins.code import folder_of, source_hashes
 from udabench.plugins.reads import locate, reads_of
 from udabench.plugins.registry import PluginFiles, Registry
-from udabench.prediction.fitting import fit, prepared_task
+from udabench.prediction.fitting import Problem, cross_checked, fit
 from udabench.prediction.predictions import Predictions
 from udabench.prediction.reference import Reference
 from udabench.prediction.samples import Reader, are_images
@@ -108,7 +108,8 @@ def predict(
         {} if target_labels is None else read_target_labels(target_labels, unlabelled.rows, classes, request)
     )
     labels = np.array([numbers[name] for name in labelled.labels])
-    task, preparation = prepared_task(labelled.stored, labels, unlabelled.stored, scale, given)
+    problem = Problem(labelled.stored, labels, unlabelled.stored, scale)
+    task, preparation = problem.prepared(given)
     width, columns, _ = labelled.rows.feature_columns
     backbone, similar = reader.exact_backbone, options.get("similar_labels")
     signature = Signature(_as_given(classes), width, columns, backbone, labelled.weights, similar)
@@ -118,10 +119,14 @@ def predict(
     predictor = fit(chosen, task, method_device, seed)
     folder = folder_of(type(chosen))
     inputs += [*reader.checkpoints, *(locate(name, folder) for name in reads_of(folder))]
-    probe, reference = probe_like(task.target_features), Reference.of(task)
+    probe, reference = probe_like(task), Reference.of(task)
     del task  # which frees its rows
-    parts = chosen, predictor, preparation, signature, registry.files, method_device, probe, inputs, reference
-    predictions = AdaptedModel(*parts).label(unlabelled, given)
+    checked = cross_checked(chosen, problem, given, method_device, seed)
+    files = registry.files
+    model = AdaptedModel(
+        chosen, predictor, preparation, signature, files, method_device, probe, inputs, reference, checked
+    )
+    predictions = model.label(unlabelled, given)
     moved = bool(predictions.trust and predictions.trust.shift)
     predictions = replace(predictions, model=replace(predictions.model, target_moved=moved))
     if save:

@@ -11,6 +11,7 @@ from .classifiers import NearestNeighbour as NearestNeighbour
 from .confidence import certainty as certainty
 from .confidence import class_confusion as class_confusion
 from .confidence import information as information
+from .copies import first_copies as first_copies
 from .discrepancies import DAN_SCALES as DAN_SCALES
 from .discrepancies import bures as bures
 from .discrepancies import coral as coral

@@ -5,8 +5,9 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
+from udabench.blocks.copies import first_equal
 from udabench.blocks.kernels import squared_distances
-from udabench.blocks.subspaces import leading_eigenpairs
+from udabench.blocks.subspaces import leading_eigenpairs, pca
 
 ROWS_AT_ONCE = 8192
 
@@ -74,14 +75,15 @@ class KernelFeatures(nn.Module):
 
     @classmethod
     def of(cls, rows: Tensor, count: int) -> Self:
-        """At most `count` features. The bandwidth is half of the rows' median squared distance."""
+        """At most `count`, uncorrelated. The bandwidth is half of the rows' median squared distance."""
         landmarks, sample = local_means(rows, 2 * count, rows), rows[sample_of(len(rows), 500)]
         squares = squared_distances(sample, sample)
         apart = squares[squares > 1e-5 * squares.mean()]
         bandwidth = apart.median() / 2 if len(apart) else squares.new_ones(())
         kernel = (squared_distances(landmarks, landmarks) / -bandwidth).exp()
         values, vectors = leading_eigenpairs(kernel, count)
-        return cls(landmarks, bandwidth, vectors / values.sqrt())
+        features = cls(landmarks, bandwidth, vectors / values.sqrt())
+        return cls(landmarks, bandwidth, features.matrix @ pca(features(rows)).matrix)
 
     def forward(self, rows: Tensor) -> Tensor:
         exponents = (
@@ -91,7 +93,9 @@ class KernelFeatures(nn.Module):
 
 
 def local_means(rows: Tensor, count: int, places: Tensor) -> Tensor:
-    """Means of a few rows whose `places` are close. They stand in for rows in a model that may be shared."""
+    """Means of a few distinct rows whose `places` are close. They stand in for rows in a saved model."""
+    distinct = first_equal(places.bfloat16()).unique()  # rounded, since a product may not keep copies equal
+    rows, places = rows[distinct], places[distinct]
     seeds = places[sample_of(len(rows), min(count, (len(rows) + 1) // 2))]
     nearest = squared_distances(seeds, places).topk(min(_ROWS_A_MEAN, len(rows)), largest=False).indices
     return rows[nearest].mean(1)

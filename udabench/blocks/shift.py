@@ -8,7 +8,7 @@ from torch import Tensor
 from udabench.blocks.labels import class_means, one_hot
 
 _COLUMNS = 64
-_EVIDENCE = 5.0  # standard deviations
+_LEVEL = 1e-6
 _LEAST_SIZE = 0.003  # many rows make any trifle significant
 _SUM_WEIGHT = 100.0  # of the equation that makes the shares sum to 1
 
@@ -52,7 +52,7 @@ def class_shift(source: Tensor, labels: Tensor, target: Tensor) -> Shift:
     -------
     size, found : float and bool
         The minimum less what chance explains, as a share of itself plus the domains' mean variance; and
-        whether that is five standard deviations above chance, and at least 0.003.
+        whether that is at least 0.003, and chance gives as much less than once in a million times.
 
     Examples
     --------
@@ -66,6 +66,7 @@ def class_shift(source: Tensor, labels: Tensor, target: Tensor) -> Shift:
 
 def shift_from(source: ClassMoments, target: Tensor) -> Shift:
     from scipy.optimize import nnls
+    from scipy.special import chdtri
 
     counts, means, variances = (each[source.counts > 0].cpu().double() for each in source)
     centre = target[:, :_COLUMNS].mean(0).cpu().double()
@@ -78,4 +79,7 @@ def shift_from(source: ClassMoments, target: Tensor) -> Shift:
     source_spread = mix @ (variances + (means - mix @ means).square()).sum(1)
     spread = float(source_spread + target[:, :_COLUMNS].var(0, correction=0).sum().cpu()) / 2
     size = max(0.0, excess) / max(excess + spread, 1e-12)
-    return Shift(size, excess > _EVIDENCE * 2**0.5 * float(chance.norm()) and size >= _LEAST_SIZE)
+    # By chance the distance is a sum of scaled chi-squares, which is much like one (Satterthwaite, 1946).
+    unit = float(chance.square().sum() / chance.sum().clamp(min=1e-30))
+    threshold = unit * chdtri(float(chance.sum()) / unit, _LEVEL) if unit else 0.0
+    return Shift(size, bool(excess + chance.sum() > threshold) and size >= _LEAST_SIZE)

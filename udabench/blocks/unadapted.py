@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from udabench.blocks.classifiers import LinearClassifier
+from udabench.blocks.copies import first_copies
 from udabench.blocks.labels import class_means, one_hot, place_in_class
 from udabench.blocks.layers import submodule_state
 from udabench.blocks.maps import StandardScores
@@ -23,7 +24,7 @@ class Unadapted(nn.Module):
 
     `plain` takes standard scores, with scikit-learn's default penalty, and `rich` takes the form `joined` of
     `Views`. `best` is the first, unless the second is clearly more accurate and no worse by class. Each is a
-    predictor. `Unadapted.of(views, rows, labels, num_classes, weights=None)` fits them to the source's rows,
+    predictor. `Unadapted.of(views, rows, labels, num_classes)` fits them to the source's rows,
     and `restored(state)` rebuilds them from a `state_dict()`.
 
     Parameters
@@ -52,39 +53,39 @@ class Unadapted(nn.Module):
 
     @classmethod
     @torch.no_grad()
-    def of(
-        cls, views: Views, rows: Tensor, labels: Tensor, num_classes: int, weights: Tensor | None = None
-    ) -> Self:
-        weights = torch.ones_like(rows[:, 0]) if weights is None else weights / weights.mean()
+    def of(cls, views: Views, rows: Tensor, labels: Tensor, num_classes: int) -> Self:
         standardise, members = StandardScores.of(rows), one_hot(labels, num_classes)
-        folds = place_in_class(members) % _FOLDS
-        folds[members.sum(0)[labels] == 1] = _FOLDS  # a class's only row is never held out
-        count = 1 if (folds == 0).sum() >= _ENOUGH_HELD_OUT else _FOLDS
-        held_out = folds < count
+        first = first_copies(rows)
+        distinct = members & (first == torch.arange(len(rows), device=rows.device))[:, None]
+        folds = place_in_class(distinct) % _FOLDS
+        folds[distinct.sum(0)[labels] <= 1] = _FOLDS  # a class's only row is never held out
+        folds = folds[first]
+        held_out = folds < (1 if (folds == 0).sum() >= _ENOUGH_HELD_OUT else _FOLDS)
+        counted = held_out & distinct.any(1)
 
         def fitted(encoded: Tensor, c: float) -> tuple[LinearClassifier, Tensor]:
-            """With whether each held-out row was right."""
+            """With whether each distinct held-out row was right."""
             logits = encoded.new_zeros(len(encoded), num_classes)
             for tested in folds[held_out].unique()[:, None] == folds:
                 trial = LinearClassifier(encoded.shape[1], num_classes)
-                trial.fit(encoded[~tested], labels[~tested], c, _ITERATIONS, weights[~tested])
+                trial.fit(encoded[~tested], labels[~tested], c, _ITERATIONS)
                 logits[tested] = nn.Linear.forward(trial, encoded[tested])
             whole = LinearClassifier(encoded.shape[1], num_classes).requires_grad_(False)
-            whole.fit(encoded, labels, c, 100, weights)
+            whole.fit(encoded, labels, c, 100)
             factor = _calibrating_factor(logits[held_out], labels[held_out])
             for parameter in whole.parameters():
                 parameter.mul_(factor)
-            return whole, (logits.argmax(1) == labels)[held_out].to(encoded)
+            return whole, (logits.argmax(1) == labels)[counted].to(encoded)
 
         plain, plain_right = fitted(standardise(rows), 0.5 if num_classes == 2 else 1.0)
         rich, rich_right = fitted(views.joined.source, 10.0)
         gains = rich_right - plain_right
-        gain_by_class = class_means(gains[:, None], members[held_out])[0].sum()
+        gain_by_class = class_means(gains[:, None], members[counted])[0].sum()
         choice = (gains.sum() > 1.5 * gains.abs().sum().sqrt()) & (gain_by_class > 0)
         right = (rich_right if choice else plain_right).sum()
-        accuracy = (right + 0.5) / (held_out.sum() + 1)
+        accuracy = (right + 0.5) / (counted.sum() + 1)
         predictors = nn.Sequential(standardise, plain), nn.Sequential(views.encoder, rich)
-        return cls(*predictors, choice, accuracy, held_out.sum())
+        return cls(*predictors, choice, accuracy, counted.sum())
 
     @classmethod
     def restored(cls, state: Mapping[str, Tensor]) -> Self:

@@ -26,7 +26,12 @@ class View(NamedTuple):
         return View(change(self.source), change(self.target))
 
     def pooled(self) -> Tensor:
-        return torch.cat([rows[sample_of(len(rows), _ROWS_POOLED)] for rows in self])
+        """A sample of both domains, without the extreme rows that would decide any axis or scale."""
+        samples = []
+        for rows in (rows[sample_of(len(rows), _ROWS_POOLED)] for rows in self):
+            lengths = rows.norm(dim=1)
+            samples.append(rows[lengths <= 10 * lengths.quantile(0.9)])
+        return torch.cat(samples)
 
 
 class ViewEncoder(nn.Module):
@@ -80,7 +85,7 @@ class Views:
     """A task's rows in several forms. Each is a pair of tensors, with the names `source` and `target`.
 
     `Views.of(source, target, num_classes, weights=None, domains=None)` computes them. Without `weights`, all
-    rows are centred and standardised by the source. With them, each domain is by its own statistics, in which
+    rows are centred on the source and scaled alike. With them, each domain is by its own statistics, in which
     the source's rows have those weights. `domains` numbers the source's rows, with -1 for any of the target.
 
     Attributes
@@ -158,9 +163,10 @@ def _relative(
     domains: Tensor | None,
     fit: Callable[[Tensor, Tensor | None], StandardScores],
 ) -> tuple[View, StandardScores]:
-    """Each domain by its own statistics, or all by the source's. It also returns the target's map."""
+    """Each domain by its own statistics, or all alike. It also returns the target's map."""
     if weights is None:
-        shared = fit(view.source, None)
+        # The source's own spreads would suit it better than the target, which would look like a shift.
+        shared = StandardScores(view.source.mean(0), fit(view.pooled(), None).spread)
         return view.map(shared), shared
     for_target = fit(view.target, None)
     if domains is None:

@@ -120,7 +120,7 @@ def _from_table(table: "Table", request: ReadRequest) -> GivenLabels:
     may_be_index = table.width == 2 or (table.width > 2 and first_is_unnamed)
     if not index and may_be_index and 0 not in usual and cells[0].is_unique:
         index = [0]
-    found = table.find(request.label_column) if request.label_column else usual
+    found = table.find(request.label_column) or usual
     found = found or [column for column in range(table.width) if column not in index]
     if len(found) != 1:
         raise ValueError(f"its labels may be in {first_few(map(table.name, found))}: pass --label-column")

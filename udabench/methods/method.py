@@ -31,8 +31,8 @@ class Task:
     source_domains : Tensor of shape (n,), optional
         With several sources, the number of each row's domain.
     shots : int
-        How many of the last source rows are in fact labelled rows of the target. They are repeated until they
-        are about a quarter of the source, form its last domain, and are not among `target_features`.
+        How many of the last source rows are in fact labelled rows of the target. They are repeated up to
+        ten times, form the source's last domain, and are not among `target_features`.
     """
 
     source_features: Tensor
@@ -46,8 +46,8 @@ class Task:
 
 def with_shots(task: Task, rows: Tensor, labels: Tensor) -> Task:
     """The task with labelled rows of the target. Repeating them lets any method take notice of so few."""
-    repeats, domains = max(1, round(len(task.source_labels) / 3 / len(rows))), task.source_domains
-    domains = torch.zeros_like(task.source_labels) if domains is None else domains
+    repeats = min(10, max(1, round(len(task.source_labels) / 3 / len(rows))))
+    domains = torch.zeros_like(task.source_labels) if task.source_domains is None else task.source_domains
     return replace(
         task,
         source_features=torch.cat([task.source_features, rows.repeat(repeats, 1)]),

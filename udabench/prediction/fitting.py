@@ -4,7 +4,7 @@ import random
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -13,40 +13,66 @@ from udabench.console import warn
 from udabench.devices import seed_generators
 from udabench.errors import UdabenchError, first_few
 from udabench.methods.method import Method, Predictor, Task, map_tensors, with_shots
+from udabench.methods.predictor import predict
 from udabench.plugins.code import folder_of
 from udabench.plugins.frames import explain
 from udabench.plugins.loading import as_plugin
 from udabench.suites.preparation import Preparation, StoredRows, content_order
 
 
-def prepared_task(
-    source: StoredRows, labels: np.ndarray, target: StoredRows, scale: str, given: Mapping[int, int] = {}
-) -> tuple[Task, Preparation]:
-    """On the CPU, with what prepares further rows of the target. `given` labels some of its rows."""
-    fitted = Preparation.fit([source], scale)
-    preparation = fitted.for_domain(target)
-    order = content_order(target.features)
-    is_given = np.isin(order, list(given))
-    rows = torch.from_numpy(preparation(target))
-    features = torch.from_numpy(fitted.for_domain(source)(source))
-    task = Task(features, torch.from_numpy(labels), rows[order[~is_given]], int(labels.max()) + 1)
-    if given:
-        task = with_shots(task, rows[order[is_given]], torch.tensor([given[row] for row in order[is_given]]))
-    return task, preparation
+@dataclass(frozen=True)
+class Problem:
+    source: StoredRows
+    labels: np.ndarray  # from 0, with no class left out
+    target: StoredRows
+    scale: str
+
+    def prepared(self, given: Mapping[int, int] = {}) -> tuple[Task, Preparation]:
+        """A task on the CPU, and what prepares further rows. `given` labels some of the target's rows."""
+        fitted = Preparation.fit([self.source], self.scale)
+        preparation = fitted.for_domain(self.target)
+        order = content_order(self.target.features)
+        is_given = np.isin(order, list(given))
+        source = torch.from_numpy(fitted.for_domain(self.source)(self.source))
+        target = torch.from_numpy(preparation(self.target))
+        task = Task(
+            source, torch.from_numpy(self.labels), target[order[~is_given]], int(self.labels.max()) + 1
+        )
+        if given:
+            rows = order[is_given]
+            task = with_shots(task, target[rows], torch.tensor([given[row] for row in rows]))
+        return task, preparation
+
+
+def cross_checked(
+    method: Method, problem: Problem, given: Mapping[int, int], device: torch.device, seed: int
+) -> tuple[int, int]:
+    """How many of the given labels the method gets right if it has only the other half, and their number."""
+    order = content_order(problem.target.features) if given else np.array([])
+    by_class = sorted(order[np.isin(order, list(given))].tolist(), key=given.__getitem__)
+    right = 0
+    for withheld in filter(None, (by_class[::2], by_class[1::2])):
+        task, preparation = problem.prepared({row: given[row] for row in given.keys() - withheld})
+        predictor = fit(method, task, device, seed)
+        rows = preparation(replace(problem.target, features=problem.target.features[withheld]))
+        with failures_explained(method):
+            answers = predict(predictor, torch.from_numpy(rows).to(device), task.num_classes).argmax(1)
+        right += sum(answer == given[row] for answer, row in zip(answers.tolist(), withheld, strict=True))
+    return right, len(given)
 
 
 def fit(method: Method, task: Task, device: torch.device, seed: int) -> Predictor:
     """The method gets a copy of the task, and leaves the caller's random generators as they were."""
     task = map_tensors(replace(task, seed=seed), lambda tensor: tensor.to(device, copy=True))
-    generators = random.getstate(), np.random.get_state(), torch.get_rng_state()
-    seed_generators(seed)
+    generators = random.getstate(), np.random.get_state()
     try:
-        with failures_explained(method), as_plugin(type(method), folder_of(type(method))):
-            predictor = method.fit(task)
+        with torch.random.fork_rng([device] if device.type == "cuda" else []):
+            seed_generators(seed)
+            with failures_explained(method), as_plugin(type(method), folder_of(type(method))):
+                predictor = method.fit(task)
     finally:
         random.setstate(generators[0])
         np.random.set_state(generators[1])
-        torch.set_rng_state(generators[2])
     if idle := getattr(predictor, "training_facts", {}).get("idle_terms"):
         warn(f"Part of the loss of {method.name} never moved a weight: {first_few(idle)}.")
     return predictor

@@ -1,4 +1,4 @@
-"""What is kept of the source to judge predictions by. It holds none of its rows, so it can be saved."""
+"""What is kept of the source to judge predictions by. It holds no rows, but only means of several."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -31,8 +31,8 @@ class Evidence:
     unadapted: Tensor  # the probabilities of the better classifier that knows only the source
     support: Tensor  # the mean probabilities of both, as they are and aligned, smoothed over neighbours
     verdicts: Tensor  # the class that each of those four gives, and the nearest class mean, also smoothed
-    remoteness: Tensor  # the distance from the source, where 1 is the median among the source's own rows
-    unlike_source: Tensor  # whether it lies further out than nearly all of those
+    unlike_source: Tensor  # whether it lies further from the source than nearly all of the source's rows
+    isolation: Tensor  # above 1 if it also lies further out than nine in ten of the target's rows
     places: Tensor  # see `_places`
 
 
@@ -43,8 +43,7 @@ class Reference(nn.Module):
     variances: Tensor
     directions: Tensor  # of the classes' mean places
     landmarks: Tensor
-    usual: Tensor  # for each kind of distance, how far held-out source rows lie from those in the median
-    reach: Tensor  # and at most
+    reach: Tensor  # for each kind of distance, how far from those the source's held-out rows lie at most
 
     def __init__(self, unadapted: Unadapted, **tensors: Tensor) -> None:
         super().__init__()
@@ -58,23 +57,26 @@ class Reference(nn.Module):
         """From a task on the CPU."""
         classes, own = task.num_classes, len(task.source_labels) - task.shots
         shares = task.source_labels[:own].bincount(minlength=classes) / own
-        labelled = torch.column_stack([task.source_features[own:], task.source_labels[own:]])
-        shots, repeats = labelled.unique(dim=0, return_counts=True)  # or held-out rows would have copies
-        kept = sample_of(own, _MOST_ROWS).sort().values
-        rows = torch.cat([task.source_features[kept], shots[:, :-1]])
-        labels = torch.cat([task.source_labels[kept], shots[:, -1].long()])
-        weights, own = torch.cat([torch.ones(len(kept)), repeats * len(kept) / own]), len(kept)
-        views = blocks.Views.of(rows, task.target_features[:_MOST_ROWS], classes)
-        unadapted = Unadapted.of(views, rows, labels, classes, weights)
-        moments = ClassMoments.of(views.kernel.source[:own], labels[:own], classes)
+        kept = torch.cat(
+            [sample_of(own, _MOST_ROWS).sort().values, own + torch.arange(task.shots)[:_MOST_ROWS]]
+        )
+        rows, labels = task.source_features[kept], task.source_labels[kept]
+        views = blocks.Views.of(
+            rows, task.target_features[sample_of(len(task.target_features), _MOST_ROWS)], classes
+        )
+        unadapted = Unadapted.of(views, rows, labels, classes)
         directions = normalize(blocks.class_means(_places(rows, views.encoder), one_hot(labels, classes))[0])
+        distinct = blocks.first_copies(rows).unique()
+        of_source = distinct[kept[distinct] < own]
+        moments = ClassMoments.of(views.kernel.source[of_source], labels[of_source], classes)
 
-        shuffled = sample_of(len(rows), len(rows))
-        held_out, others = shuffled[::3], shuffled[torch.arange(len(rows)) % 3 > 0]
+        shuffled = distinct[sample_of(len(distinct), len(distinct))]
+        held_out, others = shuffled.tensor_split([max(1, len(shuffled) // 3)])
+        others = others if len(others) else held_out
         landmarks = local_means(rows[others], _LANDMARKS, views.reduced.source[others])
         gaps = _distances(rows[held_out], landmarks, views.encoder.standardise).clamp(min=1e-3)
         reach = gaps.quantile(0.995, dim=0) * (1.02 + 3 / len(held_out))  # a few rows miss the tail
-        extent = {"landmarks": landmarks, "usual": gaps.median(0).values, "reach": reach}
+        extent = {"landmarks": landmarks, "reach": reach}
         return cls(unadapted, shares=shares, directions=directions, **extent, **moments._asdict())
 
     @classmethod
@@ -88,9 +90,11 @@ class Reference(nn.Module):
         sample, encoder = rows[:_MOST_ROWS], cast(ViewEncoder, self.unadapted.rich[0])
         moments = ClassMoments(self.counts, self.means, self.variances)
         aligned = ViewEncoder.restored(encoder.state_dict())  # a copy
-        aligned.centre = _moved(encoder.centre, encoder.roots(sample), spread=False)
-        aligned.standardise = _moved(encoder.standardise, sample)
-        own_scores = _moved(cast(StandardScores, self.unadapted.plain[0]), sample)
+        by_source = cast(StandardScores, self.unadapted.plain[0])
+        own_scores = _moved(by_source, sample)
+        aligned.centre.centre = _moved(encoder.centre, encoder.roots(sample)).centre
+        gains = own_scores.spread / by_source.spread
+        aligned.standardise = StandardScores(own_scores.centre, encoder.standardise.spread * gains)
         judges = [self.unadapted.plain, self.unadapted.rich]
         judges += [nn.Sequential(own_scores, judges[0][1]), nn.Sequential(aligned, judges[1][1])]
         opinions = [_in_parts(judge, rows) for judge in judges]
@@ -100,16 +104,18 @@ class Reference(nn.Module):
         choices = [scores.argmax(1) for scores in (*opinions, places @ self.directions.T)]
         verdicts = [graph.smooth(one_hot(each, len(self.shares)).float()).argmax(1) for each in choices]
         gaps = _distances(rows, self.landmarks, encoder.standardise)
+        distinct = sample[blocks.first_copies(sample).unique()]
+        usual_in_target = gaps.quantile(0.9, dim=0) if len(rows) >= _PRIOR_ROWS else self.reach
         return Evidence(
             self.shares,
             float(self.unadapted.accuracy),
             int(self.unadapted.tested),
-            shift_from(moments, encoder.kernel(encoder.reduced(sample))),
+            shift_from(moments, encoder.kernel(encoder.reduced(distinct))),
             unadapted=opinions[bool(self.unadapted.choice)],
             support=graph.smooth(sum(opinions[1:], opinions[0]) / len(opinions)),
             verdicts=torch.stack(verdicts, dim=1),
-            remoteness=gaps[:, 1] / self.usual[1],
             unlike_source=(gaps > self.reach).any(1),
+            isolation=(gaps / self.reach.maximum(usual_in_target)).amax(1),
             places=places,
         )
 
@@ -130,11 +136,10 @@ def _distances(rows: Tensor, landmarks: Tensor, standardise: nn.Module) -> Tenso
     return torch.stack(list(map(torch.cat, columns)), dim=1)
 
 
-def _moved(scores: StandardScores, rows: Tensor, spread: bool = True) -> StandardScores:
+def _moved(scores: StandardScores, rows: Tensor) -> StandardScores:
     """Standard scores whose statistics have moved to those of the rows, the further the more there are."""
     own, share = StandardScores.of(rows, 0.0), len(rows) / (len(rows) + _PRIOR_ROWS)
-    spreads = scores.spread.lerp(own.spread, 0.95 * share) if spread else scores.spread
-    return StandardScores(scores.centre.lerp(own.centre, share), spreads)
+    return StandardScores(scores.centre.lerp(own.centre, share), scores.spread.lerp(own.spread, 0.95 * share))
 
 
 def _in_parts(function: nn.Module, rows: Tensor) -> Tensor:

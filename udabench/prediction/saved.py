@@ -21,7 +21,7 @@ from udabench.errors import UdabenchError, refuse_unknown
 from udabench.features.imported import known_data_files
 from udabench.importing.reading import Data
 from udabench.importing.request import Columns, ReadingOptions, ReadRequest
-from udabench.methods.method import Method, Predictor
+from udabench.methods.method import Method, Predictor, Task
 from udabench.methods.predictor import predict
 from udabench.methods.settings import as_saved, settings_of
 from udabench.plugins.frames import explain
@@ -68,6 +68,7 @@ class AdaptedModel:
     probe: torch.Tensor = field(repr=False)  # see `probe_like`
     inputs: Sequence[Path] = field(repr=False)  # the user's files behind it, which no output may replace
     reference: Reference | None = field(repr=False)  # which formats 1 and 2 lack
+    checked: trust.Checked = field(default=(0, 0), repr=False)  # on its first target
     target_moved: bool = field(default=False, repr=False)  # whether its first target had a shift
 
     def predict(
@@ -104,8 +105,10 @@ class AdaptedModel:
 
         evidence = self.reference.evidence(rows)
         moved = trust.has_moved(evidence) or (self.target_moved and len(rows) < _FEW_ROWS)
-        calibrated = trust.calibrated(torch.from_numpy(own[order]), evidence, moved)
-        report = trust.report(calibrated, evidence, moved, self.signature.classes)
+        probs = torch.from_numpy(own[order])
+        chance = trust.chances(probs, evidence, moved, self.checked)
+        calibrated = trust.calibrated(probs, chance)
+        report = trust.report(probs.argmax(1), chance, evidence, moved, self.signature.classes, self.checked)
         say(str(report))
         probabilities, unlike = own.copy(), np.zeros(len(own), bool)
         probabilities[order], unlike[order] = calibrated.numpy(), evidence.unlike_source.numpy()
@@ -144,6 +147,7 @@ class AdaptedModel:
             "head": head,
             "preparation": asdict(self.preparation),
             "signature": asdict(self.signature),
+            "checked": self.checked,
             "target_moved": self.target_moved,
         }
         write(file, safetensors.torch.save(state, {"udabench": json.dumps(about)}), self.inputs)
@@ -155,10 +159,12 @@ def check_savable(method: Method, file: Path, inputs: Sequence[Path]) -> None:
     check_output(file, [".safetensors"], chain(inputs, known_data_files(file)))
 
 
-def probe_like(rows: torch.Tensor) -> torch.Tensor:
-    """Made-up rows with these rows' means and spreads. A saved model keeps its answers for them."""
-    sample = rows[:: 1 + len(rows) // 1000]
-    noise = torch.randn(_PROBE_ROWS, rows.shape[1], generator=torch.Generator().manual_seed(0))
+def probe_like(task: Task) -> torch.Tensor:
+    """Made-up rows with the task's means and spreads. A saved model keeps its answers for them."""
+    sample = torch.cat(
+        [rows[:: 1 + len(rows) // 500] for rows in (task.source_features, task.target_features)]
+    )
+    noise = torch.randn(_PROBE_ROWS, sample.shape[1], generator=torch.Generator().manual_seed(0))
     return sample.mean(0) + sample.std(0, correction=0) * noise
 
 
@@ -196,8 +202,11 @@ def load_model(path: str | Path, *, plugins: PluginFiles = ()) -> AdaptedModel:
         reference = Reference.restored(kept) if kept else None
         state = {name: tensor for name, tensor in state.items() if not name.startswith(_REFERENCE)}
         predictor = _rebuilt(method, about.get("head"), state, len(signature.classes))
-    files, moved = registry.files, bool(about.get("target_moved"))
-    return AdaptedModel(method, predictor, preparation, signature, files, CPU, probe, files, reference, moved)
+        first_target = tuple(about.get("checked", (0, 0))), bool(about.get("target_moved"))
+    files = registry.files
+    return AdaptedModel(
+        method, predictor, preparation, signature, files, CPU, probe, files, reference, *first_target
+    )
 
 
 def _rebuilt(method: Method, head: Head | None, state: dict[str, torch.Tensor], classes: int) -> Predictor:

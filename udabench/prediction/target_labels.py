@@ -3,16 +3,18 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import PurePosixPath
 
 import numpy as np
 
 from udabench.datasets.delimited import GAPS
+from udabench.datasets.folders import IMAGE_SUFFIXES
 from udabench.datasets.names import align, counted, plain
 from udabench.errors import first_few
 from udabench.importing.labels import GivenLabels, read_labels
 from udabench.importing.reading import Data, errors_about_data
-from udabench.importing.request import ReadRequest
+from udabench.importing.request import ReadRequest, is_place
 from udabench.importing.rows import Rows
 
 
@@ -43,20 +45,15 @@ def read_target_labels(
 
 def _read(data: Data, request: ReadRequest, classes: Sequence[str]) -> GivenLabels:
     """The options name the source's columns, which this file may have too, or may not."""
-    try:
-        return read_labels(data, ReadRequest(id_column=request.id_column), classes)
-    except ValueError:
-        if not request.label_column:
-            raise
-    return read_labels(
-        data, ReadRequest(id_column=request.id_column, label_column=request.label_column), classes
-    )
+    named = None if is_place(request.label_column or "") else request.label_column
+    given = read_labels(data, ReadRequest(id_column=request.id_column, label_column=named), classes)
+    return replace(given, key=given.key or str(getattr(getattr(data, "index", None), "name", None) or ""))
 
 
 def _class_of(label: object, classes: Sequence[str]) -> int | None:
     """None for a row without a label."""
-    text = "" if label is None else str(int(label) if isinstance(label, bool) else label).strip()
-    for spelling in (text, text.removeprefix("'"), re.sub(r"\.0+$", "", text)):
+    text = "" if label is None else str(label).strip()
+    for spelling in (*_spellings(text), {"true": "1", "false": "0"}.get(text.lower(), text)):
         if (number := align([spelling], classes)[0]) >= 0:
             return number
     if text in GAPS or re.fullmatch(r"-1(\.0+)?", text):
@@ -64,12 +61,20 @@ def _class_of(label: object, classes: Sequence[str]) -> int | None:
     raise ValueError(f"'{text}' is none of the source's classes: {first_few(classes, 10)}")
 
 
+def _spellings(text: str) -> list[str]:
+    """Also without what a spreadsheet adds."""
+    return [text, text.removeprefix("'"), re.sub(r"\.0+$", "", text)]
+
+
 def _rows_of(given: GivenLabels, places: list[int], target: Rows) -> list[int]:
     """The target's rows that the labels at these places are for."""
     count, names = len(target.features), list(given.names)
     may_be_index = not target.paths and plain(given.key) != "sample"
     numberings = [list(map(str, range(first, first + count))) for first in (0, 1)]
-    if not names or (may_be_index and names in numberings):
+    is_index = (
+        not given.key and names == numberings[0] and set(names) != set(target.paths)
+    )  # as pandas has it
+    if not names or is_index or (may_be_index and names in numberings):
         if given.values.size != count:
             raise ValueError(
                 f"it has {counted(given.values.size, 'label')} for {counted(count, 'row')}. "
@@ -87,8 +92,8 @@ def _rows_of(given: GivenLabels, places: list[int], target: Rows) -> list[int]:
             by_ending[ending].append(row)
     rows = []
     for name in (names[place].replace("\\", "/") for place in places):
-        parts = name.split("/")
-        spellings = [name, name.removeprefix("'"), *("/".join(parts[n:]) for n in range(1, len(parts)))]
+        parts = name.split("/") if name.lower().endswith(IMAGE_SUFFIXES) else []
+        spellings = [*_spellings(name), *("/".join(parts[n:]) for n in range(1, len(parts)))]
         fitting = next(filter(None, map(rows_by_name.get, spellings)), by_ending.get(name, []))
         if len(fitting) != 1:
             hint = f"Its samples are {first_few(rows_by_name, 3)}"

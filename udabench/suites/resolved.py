@@ -37,8 +37,8 @@ def resolve(suite: Suite, tasks: Iterable[str], request: FeatureRequest, registr
     if dataset is not registry.datasets.get(dataset.name, dataset):
         general.append(NOT_THE_BUILT_IN.format(dataset.name))
     if suite.shots:
-        given = f"{counted(suite.shots, 'labelled target row')} of each class"
-        general.append(f"Uses target labels: every method was given up to {given}, which are not scored.")
+        given = f"{counted(suite.shots, 'labelled target row')} of each class, but at most half of a class"
+        general.append(f"Uses target labels: every method was given {given}. Those are not scored.")
 
     scale = features.backbone.scale or (suite.scale if features.any_imported else "none")
     ready, remarks = {}, {}

@@ -159,10 +159,11 @@ class TaskFiles:
 
 
 def _first_of_each_class(labels: np.ndarray, classes: int, count: int) -> np.ndarray:
-    """A mask of up to `count` rows for each of the source's classes, which leaves each a row to score."""
+    """A mask of up to `count` rows for each of the source's classes, and never over half of a class."""
     chosen = np.zeros(len(labels), bool)
     for label in range(classes if count else 0):
-        chosen[np.flatnonzero(labels == label)[:-1][:count]] = True
+        members = np.flatnonzero(labels == label)
+        chosen[members[: min(count, len(members) // 2)]] = True
     return chosen
 
 
