@@ -1,7 +1,7 @@
 """What a training leaves besides weights: its curves, its length, and the terms that did nothing."""
 
 from collections.abc import Callable, Collection
-from copy import copy
+from copy import copy, deepcopy
 from typing import Self
 
 import numpy as np
@@ -12,6 +12,21 @@ from udabench.training.model import PARTS
 from udabench.training.stages import Terms
 
 
+class _Curve:
+    """One term's values in one tensor, since keeping a small one from each step fragments the heap."""
+
+    def __init__(self, like: Tensor) -> None:
+        self.steps: list[int] = []
+        self.values = like.new_zeros(0, len(like))  # by step and run; 0 at a step that lacks the term
+
+    def put(self, step: int, term: Tensor) -> None:
+        if step >= len(self.values):
+            self.values = torch.cat([self.values, self.values.new_zeros(step + 512, len(term))])
+        self.values[step] = term.detach()
+        if self.steps[-1:] != [step]:
+            self.steps.append(step)
+
+
 class History:
     """Of one run or a stack. Each term has one value a run."""
 
@@ -19,7 +34,7 @@ class History:
         self.steps = 0
         self.updates = 0
         self._runs, self._only_logged = runs, only_logged
-        self._values: dict[str, dict[int, Tensor]] = {}  # by term and step
+        self._values: dict[str, _Curve] = {}
         self._had_gradient: dict[tuple[Callable, str], np.ndarray] = {}  # by loss and own term, for each run
         self._reached_predictor = np.zeros(runs, bool)  # by any own term but a plain cross-entropy
         self._was_plain = np.zeros(runs, bool)  # an own "cross_entropy" that equalled the harness's
@@ -29,7 +44,9 @@ class History:
         """Take note of an update's terms, and return those to descend."""
         self.updates += 1
         for name, term in terms.items():
-            self._values.setdefault(name, {})[self.steps] = term.detach()
+            if name not in self._values:
+                self._values[name] = _Curve(term)
+            self._values[name].put(self.steps, term)
         return {
             name: term for name, term in terms.items() if name not in self._only_logged and term.requires_grad
         }
@@ -78,24 +95,23 @@ class History:
     def curves(self, run: int) -> dict[str, Tensor]:
         """Every term's value at every step; NaN at the steps that lack the term."""
         curves = {}
-        for name, values in self._values.items():
+        for name, curve in self._values.items():
             curves[name] = torch.full((self.steps,), torch.nan, device="cpu")
-            curves[name][list(values)] = torch.stack(list(values.values()))[:, run].float().cpu()
+            curves[name][curve.steps] = curve.values[curve.steps, run].float().cpu()
         return curves
 
     def check_finite(self) -> None:
         """Of the steps since the last check. It waits for the device."""
-        recent, self._steps_checked = range(self._steps_checked, self.steps), self.steps
-        for name, by_step in self._values.items():
-            values = [by_step[step] for step in recent if step in by_step]
-            if values and name not in self._only_logged and not torch.stack(values).isfinite().all():
+        recent, self._steps_checked = slice(self._steps_checked, self.steps), self.steps
+        for name, curve in self._values.items():
+            if name not in self._only_logged and not curve.values[recent].isfinite().all():
                 raise FloatingPointError(f"Training diverged: '{name}' is not finite by step {self.steps}.")
 
     def continued(self, only_logged: Collection[str]) -> Self:
         """A copy of a source stage's, which has no own terms, for another training to go on with."""
         twin = copy(self)
         twin._only_logged = only_logged
-        twin._values = {name: dict(values) for name, values in self._values.items()}
+        twin._values = deepcopy(self._values)
         twin._had_gradient, twin._reached_predictor = {}, self._reached_predictor.copy()
         twin._was_plain = self._was_plain.copy()
         return twin
