@@ -12,8 +12,9 @@ from sklearn.preprocessing import StandardScaler
 import udabench
 from support import import_arrays, mean_accuracy, runs, shifted
 from udabench import blocks
+from udabench.prediction.reference import Reference
 from udabench.records.store import Store
-from udabench_methods.auto import Auto
+from udabench_methods.auto import Auto, _shift_to_adapt_to
 from udabench_methods.baselines import Linear
 
 SEEDS = pytest.mark.parametrize("seed", range(3))
@@ -60,6 +61,17 @@ def test_without_a_shift_of_the_classes_it_does_no_worse_than_logistic_regressio
     theirs = make_pipeline(StandardScaler(), LogisticRegression()).fit(source, labels).predict(target)
     assert np.mean(ours == truth) >= np.mean(theirs == truth) - 0.02
     assert balanced_accuracy_score(truth, ours) >= balanced_accuracy_score(truth, theirs) - 0.02
+
+
+@SEEDS
+def test_a_target_that_was_centred_on_its_own_counts_as_shifted(seed):
+    same, _ = task(12, 0.0, seed)
+    source, target = same.source_features, same.target_features
+    for centre, moved in ((source.mean(0), False), (target.mean(0), True)):
+        centred = udabench.Task(source - source.mean(0), same.source_labels, target - centre, 12)
+        views = blocks.Views.of(centred.source_features, centred.target_features, 12)
+        assert bool(_shift_to_adapt_to(views, centred)) == moved
+        assert Reference.of(centred).evidence(centred.target_features).shift.found == moved
 
 
 def test_a_few_sevens_among_threes_are_found():

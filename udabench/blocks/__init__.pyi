@@ -47,6 +47,7 @@ from .memory import require_memory as require_memory
 from .metric import triplet_loss as triplet_loss
 from .neighbours import NeighbourGraph as NeighbourGraph
 from .shift import class_shift as class_shift
+from .shift import is_centred as is_centred
 from .spectral import nuclear_norm as nuclear_norm
 from .subspaces import Projection as Projection
 from .subspaces import discriminants as discriminants

@@ -64,6 +64,25 @@ def class_shift(source: Tensor, labels: Tensor, target: Tensor) -> Shift:
     return shift_from(ClassMoments.of(source, labels, int(labels.max()) + 1), target)
 
 
+def is_centred(rows: Tensor) -> bool:
+    """Whether the columns' means are far nearer 0 than chance would put them.
+
+    A target like that was centred on its own, which hides most of its shift from `class_shift`.
+
+    Parameters
+    ----------
+    rows : Tensor of shape (n, d)
+
+    Examples
+    --------
+    >>> rows = torch.randn(100, 8)
+    >>> blocks.is_centred(rows), blocks.is_centred(rows - rows.mean(0))
+    (False, True)
+    """
+    variances, means = torch.var_mean(rows, 0, correction=0)
+    return bool(len(rows) * means.square().sum() < 1e-6 * variances.sum())
+
+
 def shift_from(source: ClassMoments, target: Tensor) -> Shift:
     from scipy.optimize import nnls
     from scipy.special import chdtri

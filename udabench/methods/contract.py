@@ -147,9 +147,8 @@ def _overrides(method: Method) -> None:
     functions = dict(inspect.getmembers_static(cls, inspect.isfunction))
     used = {name for function in functions.values() for name in attributes_named(function)}
     for name in sorted(functions.keys() - used - set(dir(LossMethod))):
-        if meant := get_close_matches(name, defaults, cutoff=0.8) or sorted(
-            set(name.split("_")) & {*defaults}
-        ):
+        contained = sorted(set(name.split("_")) & {*defaults})
+        if meant := get_close_matches(name, defaults, cutoff=0.8) or contained:
             raise ContractError(f"Nothing calls `{name}`. Did you mean `{meant[0]}`?")
     _require(len(defaults) < len(_HOOKS), "It overrides nothing, so it trains on the source alone.")
 

@@ -106,11 +106,12 @@ class Reference(nn.Module):
         gaps = _distances(rows, self.landmarks, encoder.standardise)
         distinct = sample[blocks.first_copies(sample).unique()]
         usual_in_target = gaps.quantile(0.9, dim=0) if len(rows) >= _PRIOR_ROWS else self.reach
+        shift = shift_from(moments, encoder.kernel(encoder.reduced(distinct)))
         return Evidence(
             self.shares,
             float(self.unadapted.accuracy),
             int(self.unadapted.tested),
-            shift_from(moments, encoder.kernel(encoder.reduced(distinct))),
+            Shift(shift.size, shift.found or blocks.is_centred(rows)),
             unadapted=opinions[bool(self.unadapted.choice)],
             support=graph.smooth(sum(opinions[1:], opinions[0]) / len(opinions)),
             verdicts=torch.stack(verdicts, dim=1),

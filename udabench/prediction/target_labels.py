@@ -71,9 +71,8 @@ def _rows_of(given: GivenLabels, places: list[int], target: Rows) -> list[int]:
     count, names = len(target.features), list(given.names)
     may_be_index = not target.paths and plain(given.key) != "sample"
     numberings = [list(map(str, range(first, first + count))) for first in (0, 1)]
-    is_index = (
-        not given.key and names == numberings[0] and set(names) != set(target.paths)
-    )  # as pandas has it
+    # pandas writes its index without a name, from 0.
+    is_index = not given.key and names == numberings[0] and set(names) != set(target.paths)
     if not names or is_index or (may_be_index and names in numberings):
         if given.values.size != count:
             raise ValueError(

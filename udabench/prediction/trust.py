@@ -12,14 +12,13 @@ from udabench.datasets.names import counted
 from udabench.errors import first_few
 from udabench.prediction.reference import Evidence
 
-Checked = tuple[
-    int, int
-]  # of the target's labelled rows, how many were predicted right, and how many there are
+# Of the target's labelled rows, how many were predicted right, and how many there are.
+Checked = tuple[int, int]
 
 LEAST_ACCURACY = 62.0  # an estimate below this is warned of
 
 # A logistic regression from `signs` to whether a row is right, as `python -m benchmarks prediction` fits it.
-WEIGHTS = (0.79, 3.06, 1.14, 1.8, -0.53)
+WEIGHTS = (0.8, 3.11, 1.17, 1.78, -0.49)
 BIAS = -2.82
 _ERROR = 12.0  # points; four in five of its estimates on an unseen dataset were closer
 
@@ -80,20 +79,18 @@ class Trust:
         size = next(word for limit, word in _SHIFT_WORDS.items() if self.shift <= limit)
         by_change = sorted(self.shares.items(), key=lambda item: -abs(item[1][0] - item[1][1]))
         shares = [f"{name} {predicted:.0%} ({source:.0%})" for name, (source, predicted) in by_change]
-        within = (
-            "" if self.source_accuracy is None else f", against {self.source_accuracy:.0f}% within the source"
-        )
         findings = {
-            "Accuracy": f"about {self.accuracy:.0f}% ± {self.error:.0f}{within}",
+            "Accuracy": f"about {self.accuracy:.0f}% ± {self.error:.0f}",
             "Shift": f"{size} ({self.shift:.2f})" if self.shift else "none found, beyond the classes' shares",
             "Changed": f"{self._of_rows(self.changed)}, against a classifier that does not adapt",
             "Unlike the source": self._of_rows(self.unlike_source),
             "Shares (source's)": first_few(shares, _CLASSES_SHOWN),
         }
-        if self.checked[1]:
-            findings["Your labels"] = "{} of {} right, when the method did not have them".format(
-                *self.checked
-            )
+        if self.source_accuracy is not None:
+            findings["Accuracy"] += f", against {self.source_accuracy:.0f}% within the source"
+        right, given = self.checked
+        if given:
+            findings["Your labels"] = f"{right} of {given} right, when the method did not have them"
         if unused := [name for name, (_, predicted) in self.shares.items() if not predicted]:
             findings["Never predicted"] = first_few(unused, 10)
         return findings
