@@ -67,7 +67,8 @@ def test_masked_labels_without_sample_domain_are_warned_of():
 
 def test_a_target_that_a_pipeline_would_not_transform_is_refused():
     pipeline = make_pipeline(StandardScaler(), AdaptedClassifier("1nn"))
-    with pytest.raises(ValueError, match="would not transform X_target"):
+    unrouted = sklearn.config_context(enable_metadata_routing=False)  # importing skada turns routing on
+    with unrouted, pytest.raises(ValueError, match="would not transform X_target"):
         pipeline.fit(SOURCE, LABELS, adaptedclassifier__X_target=TARGET)
     with sklearn.config_context(enable_metadata_routing=True):
         pipeline.set_params(transform_input=["X_target"]).fit(SOURCE, LABELS, X_target=TARGET)

@@ -70,7 +70,9 @@ def test_deepjdot_equals_skadas():
     ("method", "oracle"), [(Dann(), skada.DANNLoss), (Cdan(reweight=False), skada.CDANLoss)]
 )
 def test_the_domain_loss_is_half_of_skadas_which_sums_the_domains(method, oracle):
-    ours, source, target = loss_of(method)
+    source, target = batches(method)
+    with torch.random.fork_rng():  # so that both calls drop the same units
+        ours = next(iter(method.loss(source, target, HALF_WAY).values()))
     in_target = (-method.odds(source, target, HALF_WAY)).sigmoid().float().chunk(2)
     theirs = oracle()(*in_target, features_s=source.embedding, features_t=target.embedding)
     assert_close(2 * ours.float(), theirs)

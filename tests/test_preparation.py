@@ -90,7 +90,7 @@ def test_a_saved_model_prepares_new_rows_as_it_did_its_target(scale):
     saved = udabench.predict("linear", source, target, categorical="town", scale=scale, save="m")
     target[:2].to_csv("new.csv", index=False)
     later = udabench.load_model("m").predict("new.csv")
-    np.testing.assert_allclose(later.probabilities, saved.probabilities[:2], atol=1e-5)
+    np.testing.assert_allclose(later.method_probabilities, saved.method_probabilities[:2], atol=1e-5)
 
 
 @pytest.mark.parametrize("units", [[1e4, *[1] * 7], [1000] * 5 + [1] * 3, [1e-3, *[1] * 7]])

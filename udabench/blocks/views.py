@@ -88,7 +88,7 @@ class Views:
     rows are centred on the source and scaled alike. With them, each domain is by its own statistics, in which
     the source's rows have those weights. `domains` numbers the source's rows, with -1 for any of the target.
 
-    Attributes
+    Parameters
     ----------
     roots, centred_roots : pair
         Signed square roots on both domains' principal axes, with unit length. Only the second are centred.
@@ -96,9 +96,12 @@ class Views:
         Standard scores, and those on their principal axes with a mean square length of 1.
     kernel : pair
         Features whose inner products approximate a Gaussian kernel on `reduced` (Williams and Seeger, 2001).
+    encoder : ViewEncoder
+
+    Attributes
+    ----------
     joined : pair
         `centred_roots`, `reduced` and `kernel` side by side.
-    encoder : ViewEncoder
     NARROW : int
         The most columns in which distances tell much. In more, angles tell more.
     """

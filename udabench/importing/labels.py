@@ -88,6 +88,8 @@ def _from_file(path: Path, part: str, request: ReadRequest, classes: Sequence[st
         table = file_table(path, part, replace(request, known=None, header=None))
         if table.headed(*map(plain, classes)) and not table.headed(*LABEL_NAMES):
             table = file_table(path, part, replace(request, known=None, header=False))
+        if classes and not table.find(request.label_column):  # that names the source's column
+            request = replace(request, label_column=None)
         return _from_table(table, request)
     if "" in lines:
         raise ValueError(f"its label number {lines.index('') + 1} is empty. Fill it in, or remove the line")
@@ -120,7 +122,7 @@ def _from_table(table: "Table", request: ReadRequest) -> GivenLabels:
     may_be_index = table.width == 2 or (table.width > 2 and first_is_unnamed)
     if not index and may_be_index and 0 not in usual and cells[0].is_unique:
         index = [0]
-    found = table.find(request.label_column) or usual
+    found = table.find(request.label_column) if request.label_column else usual
     found = found or [column for column in range(table.width) if column not in index]
     if len(found) != 1:
         raise ValueError(f"its labels may be in {first_few(map(table.name, found))}: pass --label-column")
