@@ -185,14 +185,8 @@ def predict(home: Path, rows: int, width: int, classes: int) -> None:
             files = ["--source", home / "source.npz", "--target", home / f"{name}.npz"]
             run = udabench("predict", "auto", *files, home=home)
             predicted = [int(line.split(",")[1]) for line in run.output.splitlines()[1:]]
-            print_row(
-                [
-                    name,
-                    f"{run.seconds:.0f}",
-                    f"{run.gigabytes:.1f}",
-                    f"{100 * np.mean(predicted == labels):.1f}",
-                ]
-            )
+            accuracy = 100 * np.mean(predicted == labels)
+            print_row([name, f"{run.seconds:.0f}", f"{run.gigabytes:.1f}", f"{accuracy:.1f}"])
 
 
 @main.command()

@@ -71,11 +71,10 @@ class PlainAdversary(Dann):
     longest: ClassVar[float] = 60.0
 
     def seen_embeddings(self, source: Batch, target: Batch) -> Tensor:
-        """At most `longest`, unless the head's batch norm bounds them. Otherwise training can diverge."""
+        """At most `longest`, or after batch norm its usual length if that is more, lest training diverge."""
         rows = pooled_embeddings(source, target)
-        if self.head == "bottleneck":
-            return rows
-        return rows * (self.longest / rows.norm(dim=1, keepdim=True).clamp(min=self.longest))
+        longest = max(self.longest, rows.shape[1] ** 0.5) if self.head == "bottleneck" else self.longest
+        return rows * (longest / rows.norm(dim=1, keepdim=True).clamp(min=longest))
 
     def opposed_embeddings(self, source: Batch, target: Batch, progress: Tensor) -> Tensor:
         return self.opposed(self.seen_embeddings(source, target), progress)

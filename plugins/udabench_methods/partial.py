@@ -165,8 +165,9 @@ class Etn(Judged):
     needs_hidden_layer = True
     tuning_panel = "partial"
 
-    weight: float = 1.0
-    entropy_weight: float = 0.2
+    head: Head = "mlp"
+    weight: float = 0.3
+    entropy_weight: float = 0.06
     judge_weight: float = 20.0
 
     def build(self, model: Model, task: udabench.Task) -> None:
