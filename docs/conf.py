@@ -27,7 +27,9 @@ smartquotes_action = "D"  # dashes only: quotes may be code
 highlight_language = "none"
 default_role = "literal"
 
-autodoc_default_options = {"members": True}
+# scikit-learn adds these to an estimator, with docstrings that link into its own manual.
+_SKLEARNS_OWN = "set_fit_request, set_predict_proba_request, set_predict_request, set_score_request"
+autodoc_default_options = {"members": True, "exclude-members": _SKLEARNS_OWN}
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"  # the docstrings give types and shapes
 autodoc_preserve_defaults = True

@@ -73,6 +73,10 @@ def is_centred(rows: Tensor) -> bool:
     ----------
     rows : Tensor of shape (n, d)
 
+    Returns
+    -------
+    bool
+
     Examples
     --------
     >>> rows = torch.randn(100, 8)
