@@ -6,12 +6,14 @@ import json
 import shutil
 import sys
 import textwrap
+import types
 from pathlib import Path
 
 import pytest
 
 import udabench
 from support import cli, import_arrays, import_shifted, predicting, runs, shifted, write_method, write_plugin
+from udabench.plugins.code import local_sources
 from udabench.plugins.reads import CORE
 from udabench.plugins.syntax import code_hash
 from udabench.runs import core_code
@@ -351,3 +353,14 @@ def test_any_other_edit_changes_the_hash():
     ]
     sources += ["f'{x}'", "f'{x!r}'", "f'{x:3}'", "def f(*, a=1, b): ...", "def f(*, a, b=1): ..."]
     assert len({code_hash(source.encode()) for source in sources}) == len(sources)
+
+
+def test_a_library_in_a_folder_of_any_name_is_not_the_plugins_code(tmp_path, monkeypatch):
+    for name, text in {"big.py": "", "own.py": "", "mine.py": "import big, own"}.items():
+        (tmp_path / name).write_text(text)
+    (tmp_path / "big-1.dist-info").mkdir()
+    (tmp_path / "big-1.dist-info/RECORD").write_text("big.py,,\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    module = types.ModuleType("mine")
+    module.__file__ = str(tmp_path / "mine.py")
+    assert set(local_sources(module)) == {"mine", "own"}
