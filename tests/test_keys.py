@@ -14,7 +14,7 @@ import pytest
 import udabench
 from support import cli, import_arrays, import_shifted, predicting, runs, shifted, write_method, write_plugin
 from udabench.plugins.code import local_sources
-from udabench.plugins.reads import CORE
+from udabench.plugins.reads import CORE, is_installed, presume, reads_of
 from udabench.plugins.syntax import code_hash
 from udabench.runs import core_code
 from udabench.runs.execute import _fit
@@ -364,3 +364,17 @@ def test_a_library_in_a_folder_of_any_name_is_not_the_plugins_code(tmp_path, mon
     module = types.ModuleType("mine")
     module.__file__ = str(tmp_path / "mine.py")
     assert set(local_sources(module)) == {"mine", "own"}
+    assert [is_installed(tmp_path / name) for name in ("big.py", "own.py")] == [True, False]
+
+
+def test_of_installed_files_only_those_of_the_plugins_own_package_count_as_read(tmp_path):
+    files = ["big/table.txt", "mine/weights.txt", "notes.txt"]
+    for name in files:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("1")
+    (tmp_path / "both-1.dist-info").mkdir()
+    (tmp_path / "both-1.dist-info/RECORD").write_text("big/table.txt,,\nmine/weights.txt,,\n")
+    for folder in (tmp_path, tmp_path / "mine"):
+        presume(folder, [tmp_path / name for name in files])
+    assert set(reads_of(tmp_path)) == {"<plugin>/notes.txt"}
+    assert set(reads_of(tmp_path / "mine")) == {"<plugin>/weights.txt", str(tmp_path / "notes.txt")}

@@ -3,7 +3,6 @@
 import os
 import sys
 from collections.abc import Iterator
-from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
@@ -87,23 +86,9 @@ def local_sources(root: ModuleType) -> Sources:
         parent = name if file.stem == "__init__" else name.rpartition(".")[0]
         for imported in imported_modules(sources[name][1], parent):
             found = imported not in sources and not is_given(imported) and _locate(imported)
-            if found and (imported.partition(".")[0] == package or not _is_library(found)):
+            if found and (imported.partition(".")[0] == package or not is_installed(found)):
                 pending[imported] = found
     return sources
-
-
-def _is_library(file: Path) -> bool:
-    """Libraries also lie in folders of any name, after `pip install --target` or in a cluster's modules."""
-    return is_installed(file) or any(
-        file.relative_to(folder).as_posix() in _recorded_in(folder) for folder in file.parents
-    )
-
-
-@cache
-def _recorded_in(folder: Path) -> set[str]:
-    """The files that an installer put into a folder."""
-    records = (record.read_text("utf-8", "replace") for record in folder.glob("*.dist-info/RECORD"))
-    return {line.partition(",")[0] for record in records for line in record.splitlines()}
 
 
 def _named_files(sources: Sources) -> Iterator[Path]:

@@ -25,6 +25,7 @@ CORE = Path(__file__).parent.parent
 
 _BESIDE = "<plugin>/"
 _SYSTEM = ("/proc", "/sys", "/dev", "/etc", "/usr/lib", "/usr/share", sysconfig.get_path("stdlib"), str(CORE))
+_SITES = ("site-packages", "dist-packages")
 _CHANGED = "changed while in use"
 
 Stamp = tuple[int, ...]
@@ -100,7 +101,22 @@ def hash_of(file: Path) -> str:
 
 
 def is_installed(file: Path) -> bool:
-    return bool({"site-packages", "dist-packages"} & set(file.parts))
+    return _installation_of(file) is not None
+
+
+def _installation_of(file: Path) -> Path | None:
+    """The folder that a file was installed into. After `pip install --target` it may have any name."""
+    for folder in file.parents:
+        if folder.name in _SITES or file.relative_to(folder).as_posix() in _recorded_in(folder):
+            return folder
+    return None
+
+
+@cache
+def _recorded_in(folder: Path) -> set[str]:
+    """The files that an installer put into a folder."""
+    records = (record.read_text("utf-8", "replace") for record in folder.glob("*.dist-info/RECORD"))
+    return {line.partition(",")[0] for record in records for line in record.splitlines()}
 
 
 @lru_cache(maxsize=4096)
@@ -131,8 +147,8 @@ def _name(file: str, folder: Path) -> str:
 def _is_input(file: Path, folder: Path) -> bool:
     if os.path.isdir(file) or file.parent.suffix in (".egg-info", ".dist-info"):
         return False
-    if is_installed(file):  # only an installed plugin's own package counts
-        return is_installed(folder.parent) and file.is_relative_to(folder)
+    if installation := _installation_of(file):  # only an installed plugin's own package counts
+        return installation in folder.parents and file.is_relative_to(folder)
     return not any(map(file.is_relative_to, _SYSTEM))
 
 
