@@ -88,6 +88,11 @@ def paper_preset(
     }
 
 
+def capped(term: Tensor, limit: float) -> Tensor:
+    """Above the limit a term has the gradient of its logarithm, so that it cannot feed on its own growth."""
+    return term * (limit / term.detach().clamp(min=limit))
+
+
 def class_weights(source: udabench.Batch, weights: Tensor) -> dict[str, Tensor]:
     """The diagnostic that `udabench plot weights` draws: the source rows' mean weight in each class."""
     members = udabench.blocks.one_hot(source.labels, source.model.num_classes)

@@ -68,13 +68,17 @@ class Dann(Deep):
 class PlainAdversary(Dann):
     """For adversaries with dropout in place of batch norm, as the code of CDAN, IWAN and ETN has them."""
 
-    longest: ClassVar[float] = 60.0
+    longest: float = 60.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require(self.longest > 0, "longest must be positive.")
 
     def seen_embeddings(self, source: Batch, target: Batch) -> Tensor:
         """At most `longest`, or after batch norm its usual length if that is more, lest training diverge."""
         rows = pooled_embeddings(source, target)
-        longest = max(self.longest, rows.shape[1] ** 0.5) if self.head == "bottleneck" else self.longest
-        return rows * (longest / rows.norm(dim=1, keepdim=True).clamp(min=longest))
+        usual = rows.shape[1] ** 0.5 if self.head == "bottleneck" else 0
+        return blocks.shortened(rows, max(self.longest, usual))
 
     def opposed_embeddings(self, source: Batch, target: Batch, progress: Tensor) -> Tensor:
         return self.opposed(self.seen_embeddings(source, target), progress)
@@ -169,7 +173,7 @@ class Mada(Dann):
 
     name = "mada"
     paper = "Pei, Cao, Long and Wang, AAAI 2018: Multi-Adversarial Domain Adaptation"
-    presets = paper_preset(10_000, 32, lr=1e-2, lr_decay=3.0, weight=0.3)
+    presets = paper_preset(10_000, 32, lr=1e-2, lr_decay=3.0, head="linear", weight=0.3)
     main_weights = {"weight": 0.3}
     needs_hidden_layer = True
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from udabench import Batch, Head, Terms, blocks
-from udabench_methods.common import Deep, paper_preset
+from udabench_methods.common import Deep, capped, paper_preset
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,8 @@ class DeepCoral(Deep):
 
         L = CE + weight · |C_s - C_t|² / (4 width²)
 
-    The loss is the paper's, on the head's embedding. It ignores the means.
+    The loss is the paper's, on the head's embedding. It ignores the means. It grows with the fourth power of
+    a row's length, so it is capped at 1.
     """
 
     name = "deep-coral"
@@ -49,7 +50,7 @@ class DeepCoral(Deep):
     weight: float = 300.0
 
     def loss(self, source: Batch, target: Batch, progress: Tensor) -> Terms:
-        return {"coral": self.weight * blocks.coral(source.embedding, target.embedding)}
+        return {"coral": capped(self.weight * blocks.coral(source.embedding, target.embedding), 1.0)}
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from torch.nn.functional import cross_entropy, softplus
 
 import udabench
 from udabench import Batch, Head, Model, Stage, Terms, blocks
-from udabench_methods.common import class_weights, paper_preset
+from udabench_methods.common import capped, class_weights, paper_preset
 from udabench_methods.dann import ADVERSARY_DROPOUT, AS_PUBLISHED, Dann, Mada, PlainAdversary
 
 
@@ -74,7 +74,7 @@ class San(Mada):
     name = "san"
     family = "partial"
     paper = "Cao et al., CVPR 2018: Partial Transfer Learning with Selective Adversarial Networks"
-    presets = paper_preset(20_000, 36, lr=3e-3, lr_decay=20.0, weight=1.0, entropy_weight=0.2)
+    presets = paper_preset(20_000, 36, lr=3e-3, lr_decay=20.0, head="linear", weight=1.0, entropy_weight=0.2)
     main_weights = {"weight": 1.0, "entropy_weight": 0.2}
     tuning_panel = "partial"
 
@@ -96,7 +96,7 @@ class San(Mada):
 class Judged(PlainAdversary):
     """A method with a second adversary, the judge, which only weighs the source's rows."""
 
-    longest = 5.0  # since the judge's loss is heavy
+    longest: float = 5.0  # since the judge's loss is heavy
 
     def build(self, model: Model, task: udabench.Task) -> None:
         model.discriminator = blocks.Discriminator(model.width, self.hidden, dropout=ADVERSARY_DROPOUT)
@@ -160,14 +160,16 @@ class Etn(Judged):
     name = "etn"
     family = "partial"
     paper = "Cao et al., CVPR 2019: Learning to Transfer Examples for Partial Domain Adaptation"
-    presets = paper_preset(20_000, 36, lr=1e-3, lr_decay=20.0, entropy_weight=0.2, **AS_PUBLISHED)
+    presets = paper_preset(
+        20_000, 36, lr=1e-3, lr_decay=20.0, head="linear", longest=60.0, entropy_weight=0.2, **AS_PUBLISHED
+    )
     main_weights = {"weight": 1.0, "entropy_weight": 0.2}
     needs_hidden_layer = True
     tuning_panel = "partial"
 
     head: Head = "mlp"
-    weight: float = 0.3
-    entropy_weight: float = 0.06
+    weight: float = 1.0
+    entropy_weight: float = 0.2
     judge_weight: float = 20.0
 
     def build(self, model: Model, task: udabench.Task) -> None:
@@ -183,11 +185,12 @@ class Etn(Judged):
         odds, leaky = _leaky_softmax(self.judged(source, target))
         weights, members = _importance(odds[:n]), blocks.one_hot(source.labels, leaky.shape[1])
         likelihoods = torch.where(members, leaky[:n], 1 - leaky[:n]).clamp(min=1e-6)
+        judge = self.judge_weight * blocks.domain_loss(odds, n) - likelihoods.log().sum(1).mean()
         return {
             "cross_entropy": (weights * cross_entropy(source.logits, source.labels, reduction="none")).mean(),
             "domain": 2 * self.domain_loss(source, target, progress, _with_target_weights(weights)),
             "entropy": self.entropy_weight * blocks.entropy(target.probs).mean(),
-            "judge": self.judge_weight * blocks.domain_loss(odds, n) - likelihoods.log().sum(1).mean(),
+            "judge": capped(judge, 1 + self.judge_weight),
         }
 
     def diagnose(self, source: Batch, target: Batch) -> dict[str, Tensor]:

@@ -39,6 +39,7 @@ from .layers import Perceptron as Perceptron
 from .layers import Perceptrons as Perceptrons
 from .layers import UnitLength as UnitLength
 from .layers import linear as linear
+from .layers import shortened as shortened
 from .layers import submodule_state as submodule_state
 from .maps import SignedRoot as SignedRoot
 from .maps import StandardScores as StandardScores

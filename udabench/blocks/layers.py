@@ -124,6 +124,21 @@ class UnitLength(nn.Module):
         return nn.functional.normalize(rows, dim=1)
 
 
+def shortened(rows: Tensor, longest: float) -> Tensor:
+    """Scale the rows that are longer than `longest` down to that length.
+
+    Parameters
+    ----------
+    rows : Tensor of shape (n, d)
+    longest : float
+
+    Returns
+    -------
+    Tensor of shape (n, d)
+    """
+    return rows * (longest / rows.norm(dim=1, keepdim=True).clamp(min=longest))
+
+
 def submodule_state(state: Mapping[str, Tensor], name: str | int) -> dict[str, Tensor]:
     """Take one module's state out of the state of a larger one, as a method's `restore` may need to.
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from udabench.blocks.kernels import root
-from udabench.blocks.layers import UnitLength, submodule_state
+from udabench.blocks.layers import UnitLength, shortened, submodule_state
 from udabench.blocks.maps import ROWS_AT_ONCE, KernelFeatures, SignedRoot, StandardScores, sample_of
 from udabench.blocks.subspaces import Projection, quick_pca
 
@@ -156,8 +156,7 @@ class Views:
 
 def _joined(roots: Tensor, reduced: Tensor, kernel: Tensor) -> Tensor:
     """Scores are shortened to a length of at most 3, so that no extreme row decides a fit."""
-    shortened = reduced * (3 / reduced.norm(dim=1, keepdim=True)).clamp(max=1)
-    return torch.cat([roots, shortened, 2 * kernel], dim=1)
+    return torch.cat([roots, shortened(reduced, 3), 2 * kernel], dim=1)
 
 
 def _relative(

@@ -47,8 +47,8 @@ class LossMethod(Method):
         Of SGD.
     nesterov : bool
         Whether SGD's momentum is Nesterov's.
-    head : {"mlp", "bottleneck", "sigmoid", "lenet"}
-        The encoder: two layers, one with batch norm, one of 50 sigmoids, or a LeNet for square grey images.
+    head : {"mlp", "bottleneck", "linear", "sigmoid", "lenet"}
+        The encoder: two layers; one with batch norm, alone or with sigmoids; or a LeNet for grey images.
     head_dropout : float
         The share of the embedding that is dropped while training.
     precision : {"auto", "float32"}

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from udabench.blocks import Layers, Perceptron, linear
 from udabench.training.rescale import Rescale
 
-Head = Literal["mlp", "bottleneck", "sigmoid", "lenet"]
+Head = Literal["mlp", "bottleneck", "linear", "sigmoid", "lenet"]
 """The type of the setting `head`, for a method that declares another default."""
 
 PARTS = ("rescale", "encoder", "classifier")  # from features to logits
@@ -53,7 +53,7 @@ class Model(Network):
     ----------
     features, num_classes : int
         The widths of its input and its output.
-    head : {"mlp", "bottleneck", "sigmoid", "lenet"}
+    head : {"mlp", "bottleneck", "linear", "sigmoid", "lenet"}
     dropout : float
         The share of the embedding that is dropped while training.
 
@@ -212,6 +212,11 @@ def _bottleneck(features: int, width: int) -> Layers:
     return Layers(linear(features, width), _BatchNorm(width), nn.ReLU())
 
 
+def _linear(features: int, width: int) -> Layers:
+    """The bottleneck of the papers that were written in Caffe, such as MADA's."""
+    return Layers(linear(features, width))
+
+
 def _sigmoid(features: int, width: int) -> Layers:
     """The shallow network of the DANN paper's experiments on reviews."""
     return Layers(linear(features, width), nn.Sigmoid())
@@ -236,6 +241,7 @@ def _lenet(features: int, width: int) -> Layers:
 _ENCODERS = {
     "mlp": (_perceptron, 512),
     "bottleneck": (_bottleneck, 256),
+    "linear": (_linear, 256),
     "sigmoid": (_sigmoid, 50),
     "lenet": (_lenet, 500),
 }
