@@ -1,16 +1,17 @@
-"""The built-in backbones: every timm model, local checkpoints of them, and `pixels`."""
+"""The built-in backbones: every timm model, local checkpoints of them, open_clip's models and `pixels`."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 
-from udabench.backbones.backbone import Backbone, Extractor
+from udabench.backbones.backbone import Backbone, Extractor, weights_needed
 from udabench.backbones.checkpoints import CHECKPOINT_SUFFIXES, load_weights
-from udabench.backbones.name import ALIASES, HUB_PREFIXES, BackboneName
+from udabench.backbones.clip import OpenClip
+from udabench.backbones.name import ALIASES, CLIP_ALIASES, HUB_PREFIXES, OPEN_CLIP, BackboneName
 from udabench.datasets.files import errors_about
 from udabench.datasets.images import file_hash
-from udabench.errors import UdabenchError, UsageError, unknown
+from udabench.errors import UsageError, unknown
 from udabench.plugins.registry import Registry
 
 _REVISION = "1"  # raise it when a change to decoding or to a transform moves the features
@@ -22,6 +23,8 @@ def find_backbone(name: str, registry: Registry) -> Backbone:
     if name in registry.backbones:
         return registry.backbones[name]
     architecture = name.partition(":")[0]
+    if name in CLIP_ALIASES or architecture == OPEN_CLIP:
+        return OpenClip(name)
     if file := BackboneName(name).checkpoint:
         return Checkpoint(name, ALIASES.get(architecture, architecture), file)
     if architecture in HUB_PREFIXES:
@@ -55,13 +58,8 @@ class Timm(Backbone):
 
     def load(self, preprocess: str, image_size: int | None) -> Extractor:
         name = _exact_name(self.name)
-        try:
+        with weights_needed(self.name):
             return _create(name, preprocess, image_size, pretrained=True)
-        except Exception as error:  # the hub's client has no common base class for its errors
-            raise UdabenchError(
-                f"Cannot load the weights of {self.name}: {str(error).strip().splitlines()[0]}\n"
-                "Without a connection, go on with the weight-free backbone: --backbone pixels"
-            ) from error
 
 
 @dataclass
@@ -114,4 +112,6 @@ def _exact_name(name: str) -> str:
             tag = timm.get_pretrained_cfg(name).tag
             return f"{name}.{tag}" if tag else name
         raise UsageError(f"timm has no pretrained weights for '{name}'.")
-    raise unknown("backbone", name, [Pixels.name, *timm.list_models(), *timm.list_pretrained()])
+    raise unknown(
+        "backbone", name, [Pixels.name, *CLIP_ALIASES, *timm.list_models(), *timm.list_pretrained()]
+    )

@@ -19,6 +19,8 @@ from udabench.errors import UdabenchError
 # A batch's features by row, and by row the reason why an image could not be read.
 Encoded = tuple[dict[int, np.ndarray], dict[int, str]]
 
+PROMPT = "a photo of a {}."
+
 
 class Encoder:
     """Each core decodes a batch and then encodes it, so decoding overlaps arithmetic on any device."""
@@ -36,6 +38,8 @@ class Encoder:
             if tensor.dim() == 4:
                 tensor.data = tensor.data.contiguous(memory_format=torch.channels_last)
         self._transform = extractor.transform
+        self._encode_text = extractor.encode_text
+        self._class_features: dict[str, np.ndarray] = {}
         self._device = device
         self._batch_size = 8 if device.type == "cpu" else 64
         self._turn = nullcontext() if device.type == "cpu" else Lock()  # a GPU takes one batch at a time
@@ -45,6 +49,17 @@ class Encoder:
         pool = joblib.Parallel(-1, backend="threading", return_as="generator", batch_size=1)
         with single_threaded():
             yield from pool(joblib.delayed(self._encode_batch)(images, batch) for batch in batches)
+
+    @torch.inference_mode()
+    def encode_classes(self, classes: Sequence[str]) -> np.ndarray | None:
+        """None without a text side. Each name goes alone, so that the others change none of its digits."""
+        if not (self._encode_text and classes):
+            return None
+        with single_threaded():
+            for name in set(classes) - self._class_features.keys():
+                sentence = PROMPT.format(name.replace("_", " "))
+                self._class_features[name] = self._encode_text([sentence])[0].float().cpu().numpy()
+        return np.stack([self._class_features[name] for name in classes])
 
     def _encode_batch(self, images: Images, rows: Sequence[int]) -> Encoded:
         inputs, unreadable = {}, {}

@@ -16,6 +16,12 @@ MAX_IMAGE_SIZE = 2048
 HUB_PREFIXES = ("hf-hub", "hf_hub")  # before a colon, timm's way to name a repository
 # timm's own defaults for these are newer weights; the literature's are torchvision's.
 ALIASES = {"resnet50": "resnet50.tv_in1k", "resnet101": "resnet101.tv_in1k"}
+OPEN_CLIP = "open-clip"  # before a colon
+CLIP_ALIASES = {
+    "clip-vit-b32": "ViT-B-32/openai",
+    "clip-vit-b16": "ViT-B-16/openai",
+    "siglip-b16": "ViT-B-16-SigLIP/webli",
+}
 
 
 @dataclass(frozen=True)
@@ -68,7 +74,7 @@ class BackboneName:
     def checkpoint(self) -> Path | None:
         """The file in `ARCHITECTURE:FILE`."""
         architecture, colon, file = self.backbone.partition(":")
-        return Path(file).expanduser() if colon and architecture not in HUB_PREFIXES else None
+        return Path(file).expanduser() if colon and architecture not in (*HUB_PREFIXES, OPEN_CLIP) else None
 
 
 def checked_scale(scale: str | None) -> str | None:

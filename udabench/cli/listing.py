@@ -63,12 +63,14 @@ def datasets(registry: "Registry") -> None:
 
 
 def backbones(registry: "Registry") -> None:
-    from udabench.backbones.name import ALIASES
+    from udabench.backbones.name import ALIASES, CLIP_ALIASES, OPEN_CLIP
 
     rows = [(alias, f"timm's {name}, the literature's weights") for alias, name in ALIASES.items()]
+    rows += [(alias, f"open_clip's {name}, with a text side") for alias, name in CLIP_ALIASES.items()]
     rows += [("pixels", "grey 28×28 pixels; needs no weights")]
     rows += [(name, f"from {registry.providers['backbone', name]}") for name in registry.backbones]
     rows += [("ARCHITECTURE[.TAG]", "any pretrained timm model: https://huggingface.co/timm")]
+    rows += [(f"{OPEN_CLIP}:MODEL/WEIGHTS", "any pretrained open_clip model, with a text side")]
     rows += [("ARCHITECTURE:FILE", "a local checkpoint"), ("A+B", "two backbones side by side")]
     print_listing(["Backbone", "What it is"], rows)
 

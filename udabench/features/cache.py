@@ -22,6 +22,7 @@ from udabench.backbones.encoder import Encoder
 from udabench.backbones.name import BackboneName
 from udabench.console import progress_bar, say, warn
 from udabench.datasets.images import Images, content_digest, listing_digest
+from udabench.datasets.names import ordered
 from udabench.devices import candidate_devices, choose_device, names_cuda
 from udabench.errors import UdabenchError, first_few
 from udabench.features.file import (
@@ -82,6 +83,10 @@ class Cache:
             # One name stood for other weights when some of these were made.
             files = self._build_all(dataset, domains)
         return files
+
+    def class_features(self, classes: Sequence[str]) -> np.ndarray | None:
+        """The names as the backbone's text side sees them, if it has one."""
+        return self._encoder.encode_classes(classes)
 
     @cached_property
     def _encoder(self) -> Encoder:
@@ -150,10 +155,12 @@ class Cache:
             if broken:
                 self._report_unreadable(title, broken, anything_left=bool(features))
             kept = [row for row, image in enumerate(hashes) if image in features]
+            labels = [images.labels[row] for row in kept] if images.labelled else []
             content = as_hdf5(
                 np.stack([features[hashes[row]] for row in kept]),
-                [images.labels[row] for row in kept] if images.labelled else [],
+                labels,
                 facts,
+                class_features=self.class_features(ordered(labels)),
                 paths=[images.names[row] for row in kept],
                 sha256=[hashes[row] for row in kept],
                 skipped=list(broken),

@@ -66,7 +66,7 @@ class FeatureFile:
 
     @property
     def digest(self) -> str:
-        """Covers the features, the labels and the class names."""
+        """Covers the features, the labels, the class names and any features of those."""
         return self.facts["digest"]
 
     @property
@@ -91,6 +91,11 @@ class FeatureFile:
         with _reading(self.path) as file:
             return file["labels"][:]
 
+    def class_features(self) -> np.ndarray | None:
+        """Read the class names' features, of shape (classes, width), if the backbone has a text side."""
+        with _reading(self.path) as file:
+            return file["class_features"][:] if "class_features" in file else None
+
     def restamp(self, signature: str) -> None:
         """Replace the file by a copy with another `signature`."""
         content = io.BytesIO(self.path.read_bytes())
@@ -108,7 +113,7 @@ class FeatureFile:
             if file.attrs["digest"] != self.digest:
                 raise UdabenchError(f"{self.path} was replaced while in use. Run the command again.")
             features, labels = file["features"][:], file["labels"][:]
-        if _digest(features, labels, self.classes, self.categories) != self.digest:
+        if _digest(features, labels, self.classes, self.categories, self.class_features()) != self.digest:
             if not self.extracted:
                 raise DamagedFileError(f"{self.path} is damaged. Import it again, with --replace.")
             self.path.unlink(missing_ok=True)
@@ -144,6 +149,8 @@ def as_hdf5(
     labels: Sequence[str],
     facts: Mapping[str, Any],
     categories: Mapping[int, Sequence[str]] = {},
+    *,
+    class_features: np.ndarray | None = None,
     **lists: Sequence[str],
 ) -> memoryview:
     """A whole file's content. `labels` are class names; `lists` become string datasets."""
@@ -153,11 +160,13 @@ def as_hdf5(
     numbers = np.fromiter(map(index.__getitem__, labels), np.int64, len(labels))
     content = io.BytesIO()  # HDF5 does not recover from a failed write, so it never sees the disk
     with h5py.File(content, "w") as file:
-        file.attrs.update(facts, digest=_digest(features, numbers, classes, categories))
+        file.attrs.update(facts, digest=_digest(features, numbers, classes, categories, class_features))
         file.attrs["format_version"] = FORMAT_VERSION if categories or np.isnan(features.min()) else 1
         if categories:
             lists["categories"] = [json.dumps([column, *names]) for column, names in categories.items()]
         file["features"], file["labels"] = features, numbers
+        if class_features is not None:
+            file["class_features"] = class_features
         for name, strings in {"classes": classes, **lists}.items():
             encoded = [string.encode(errors="surrogateescape") for string in strings]
             file.create_dataset(name, data=np.array(encoded, object), dtype=h5py.string_dtype())
@@ -176,9 +185,14 @@ def _needed_facts(path: Path, facts: Mapping[str, Any]) -> list[str]:
 
 
 def _digest(
-    features: np.ndarray, labels: np.ndarray, classes: Sequence[str], categories: Mapping[int, Sequence[str]]
+    features: np.ndarray,
+    labels: np.ndarray,
+    classes: Sequence[str],
+    categories: Mapping[int, Sequence[str]],
+    class_features: np.ndarray | None,
 ) -> str:
-    hashes = [hashlib.sha256(array.data).hexdigest() for array in (features, labels)]
+    arrays = [array for array in (features, labels, class_features) if array is not None]
+    hashes = [hashlib.sha256(array.data).hexdigest() for array in arrays]
     return digest(features.shape, hashes, classes, *sorted(categories.items()))
 
 

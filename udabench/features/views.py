@@ -23,6 +23,21 @@ class SideBySide(FeatureFile):
             block /= np.linalg.norm(block, axis=1, keepdims=True).clip(1e-12)
         return np.hstack(blocks), labels[0]
 
+    def class_features(self) -> np.ndarray | None:
+        blocks = [part.class_features() for part in self.parts]
+        for number, (part, block) in enumerate(zip(self.parts, blocks, strict=True)):
+            blocks[number] = None if block is None else block[align(self.classes, part.classes)]
+        return names_side_by_side(blocks, [part.width for part in self.parts])
+
+
+def names_side_by_side(blocks: Sequence[np.ndarray | None], widths: Sequence[int]) -> np.ndarray | None:
+    """Each backbone's features of the class names at unit length, or zeros where it has no text side."""
+    found = {n: b / np.linalg.norm(b, axis=1, keepdims=True) for n, b in enumerate(blocks) if b is not None}
+    if not found:
+        return None
+    classes = len(next(iter(found.values())))
+    return np.hstack([found.get(n, np.zeros((classes, width), np.float32)) for n, width in enumerate(widths)])
+
 
 def side_by_side(parts: Sequence[FeatureFile]) -> FeatureFile:
     first = parts[0]
