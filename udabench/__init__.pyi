@@ -21,6 +21,7 @@ from .errors import UsageError as UsageError
 from .features.extraction import extract as extract
 from .importing.importer import import_features as import_features
 from .methods.contract import check_method as check_method
+from .methods.method import ClassNames as ClassNames
 from .methods.method import Method as Method
 from .methods.method import Predictor as Predictor
 from .methods.method import Task as Task
@@ -32,6 +33,7 @@ from .prediction.trust import Trust as Trust
 from .reports.results import Results as Results
 from .selection.validator import Candidate as Candidate
 from .selection.validator import Validator as Validator
+from .suites.split import Split as Split
 from .suites.suite import Suite as Suite
 from .training.batch import Batch as Batch
 from .training.loss_method import LossMethod as LossMethod
@@ -40,6 +42,7 @@ from .training.model import Model as Model
 from .training.optimizers import SGD as SGD
 from .training.optimizers import Adam as Adam
 from .training.optimizers import Optimizer as Optimizer
+from .training.source_free import SourceFreeMethod as SourceFreeMethod
 from .training.stages import Stage as Stage
 from .training.stages import Terms as Terms
 from .training.stages import Update as Update

@@ -78,6 +78,27 @@ class DeepWithSolver(Deep):
         return super().optimizer()
 
 
+@dataclass(frozen=True, kw_only=True)
+class AfterSource(Deep):
+    """A method that trains on the source, and then on the target alone for `adapt_share` times as long."""
+
+    family = "source-free"
+
+    adapt_share: float = 0.5
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require(0 < self.adapt_share <= 100, "adapt_share must be above 0 and at most 100.")
+
+    @property
+    def adapt_steps(self) -> int:
+        return math.ceil(self.adapt_share * self.steps)
+
+    def source_stage(self) -> udabench.Stage:
+        """Always the shared one, at a constant rate, so that it starts from the model of `source-only`."""
+        return udabench.LossMethod.source_stage(self)
+
+
 def paper_preset(
     steps: int, batch_size: int, lr: float, lr_decay: float, **others: Any
 ) -> dict[str, dict[str, Any]]:

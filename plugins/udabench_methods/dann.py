@@ -74,9 +74,9 @@ class PlainAdversary(Dann):
         super().__post_init__()
         self.require(self.longest > 0, "longest must be positive.")
 
-    def seen_embeddings(self, source: Batch, target: Batch) -> Tensor:
+    def seen_embeddings(self, *batches: Batch) -> Tensor:
         """At most `longest`, or after batch norm its usual length if that is more, lest training diverge."""
-        rows = pooled_embeddings(source, target)
+        rows = torch.cat([batch.embedding for batch in batches])
         usual = rows.shape[1] ** 0.5 if self.head == "bottleneck" else 0
         return blocks.shortened(rows, max(self.longest, usual))
 

@@ -7,13 +7,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 
-import udabench
 from udabench import Batch, Stage, Terms, Update, blocks
-from udabench_methods.common import Deep
+from udabench_methods.common import AfterSource
 
 
 @dataclass(frozen=True)
-class Shot(Deep):
+class Shot(AfterSource):
     """Train on the source, then fit the encoder to the frozen classifier with the target alone.
 
         L = mean H(p) - H(mean p) + weight · CE(pseudo-labels)
@@ -24,7 +23,6 @@ class Shot(Deep):
     """
 
     name = "shot"
-    family = "self-training"
     paper = "Liang, Hu and Feng, ICML 2020: Do We Really Need to Access the Source Data?"
     presets = {
         "paper": {
@@ -44,21 +42,15 @@ class Shot(Deep):
     main_weights = {"weight": 0.3}
 
     weight: float = 0.09
-    adapt_share: float = 0.5
     rounds: int = 5
     partial: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.require(self.adapt_share > 0, "adapt_share must be positive.")
         self.require(self.rounds > 0, "rounds must be positive.")
 
-    def source_stage(self) -> Stage:
-        """Always the shared one, at a constant rate: SHOT starts from the model of `source-only`."""
-        return udabench.LossMethod.source_stage(self)
-
     def stages(self) -> list[Stage]:
-        steps = math.ceil(self.adapt_share * self.steps)
+        steps = self.adapt_steps
         update = Update(self.loss, {"encoder": self.optimizer()}, together=False)
         adapt = Stage(steps, [update], refresh=self.relabel, refresh_every=math.ceil(steps / self.rounds))
         return [self.source_stage(), adapt]

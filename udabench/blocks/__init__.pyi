@@ -46,6 +46,7 @@ from .maps import StandardScores as StandardScores
 from .maps import sample_of as sample_of
 from .memory import require_memory as require_memory
 from .metric import triplet_loss as triplet_loss
+from .neighbours import NeighbourBank as NeighbourBank
 from .neighbours import NeighbourGraph as NeighbourGraph
 from .shift import class_shift as class_shift
 from .shift import is_centred as is_centred
@@ -59,5 +60,7 @@ from .transport import exact_plan as exact_plan
 from .transport import ipot_plan as ipot_plan
 from .transport import sinkhorn_plan as sinkhorn_plan
 from .unadapted import Unadapted as Unadapted
+from .unknown import uncertainty as uncertainty
+from .unknown import with_unknown as with_unknown
 from .views import ViewEncoder as ViewEncoder
 from .views import Views as Views

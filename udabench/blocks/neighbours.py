@@ -1,9 +1,10 @@
 """The graph of a domain's nearest neighbours."""
 
 import math
+from typing import ClassVar, Self
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 _BLOCK = 10_000  # rows, among which neighbours are sought
@@ -52,3 +53,53 @@ class NeighbourGraph:
         for others in self._nearest.T:
             total.add_(values[others]).index_add_(0, others, values)
         return total
+
+
+class NeighbourBank(nn.Module):
+    """Keeps rows with a value each. A call gives any rows the summed values of their nearest, by cosine.
+
+    `NeighbourBank.of(rows, values, neighbours)` makes one, and `nearest(rows)` gives the neighbours' numbers.
+    A row that is in the bank is not its own neighbour.
+
+    Parameters
+    ----------
+    rows, values : Tensor of shapes (n, d) and (n, k)
+        The rows have unit length.
+    neighbours : integer Tensor of shape ()
+
+    Attributes
+    ----------
+    MOST_ROWS : int
+        The most that a bank should keep, since every call compares each row with them all.
+
+    Examples
+    --------
+    >>> rows = torch.tensor([[1.0, 0.0], [1.0, 0.1], [0.0, 1.0]])
+    >>> blocks.NeighbourBank.of(rows, torch.tensor([[1.0], [2.0], [3.0]]), 1)(rows).T
+    tensor([[2., 1., 2.]])
+    """
+
+    MOST_ROWS: ClassVar[int] = _BLOCK
+    rows: Tensor
+    values: Tensor
+    neighbours: Tensor
+
+    def __init__(self, rows: Tensor, values: Tensor, neighbours: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("rows", rows)
+        self.register_buffer("values", values)
+        self.register_buffer("neighbours", neighbours)
+
+    @classmethod
+    def of(cls, rows: Tensor, values: Tensor, neighbours: int) -> Self:
+        return cls(normalize(rows), values, torch.tensor(neighbours, device=rows.device))
+
+    def nearest(self, rows: Tensor) -> Tensor:
+        count, found = max(1, min(int(self.neighbours), len(self.rows) - 1)), []
+        for part in normalize(rows).split(_ROWS_AT_ONCE):
+            cosines = part @ self.rows.T
+            found.append(cosines.masked_fill_(cosines > 1 - 1e-5, -2).topk(count).indices)
+        return torch.cat(found)
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return self.values[self.nearest(rows)].sum(1)

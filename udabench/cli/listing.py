@@ -43,6 +43,7 @@ def suites(registry: "Registry") -> None:
             backbone = suite.backbone if suite is registry.suites.get(name) else "-"
             rows.append((name, len(suite.tasks) or "all", backbone, metric, has_twin))
     print_listing(["Suite", "Tasks", "Backbone", "Metric", "Also NAME-multi"], sorted(rows))
+    say("Any suite also has the forms NAME-source-free, NAME-3shot and NAME:target-only=CLASS,CLASS.")
     for name, suite in sorted(registry.suites.items()):
         if suite.citation:
             say(f"{name} follows {suite.citation}.")

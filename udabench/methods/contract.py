@@ -15,7 +15,7 @@ import torch
 from udabench.arguments import listed
 from udabench.devices import choose_device, seed_generators, single_threaded
 from udabench.errors import UdabenchError
-from udabench.methods.method import Method, Task, map_tensors, tensors_of
+from udabench.methods.method import ClassNames, Method, Task, WithheldError, map_tensors, tensors_of
 from udabench.methods.predictor import PredictionError, predict
 from udabench.methods.settings import MethodSpec, configure_one
 from udabench.plugins.code import folder_of
@@ -24,12 +24,23 @@ from udabench.plugins.loading import as_plugin
 from udabench.plugins.registry import PluginFiles, Registry
 from udabench.plugins.values import attributes_named
 from udabench.training.loss_method import LossMethod, device_for, uses_shared_loop
+from udabench.training.source_free import fit_by_the_rules
 from udabench.training.stack_check import check_stacking
 
 _CLASSES, _WIDTH, _ROWS, _BATCH_SIZE = 4, 12, 80, 16
 _CLAMP = "Clamp denominators, and the arguments of sqrt and log, as in x.clamp(min=1e-12)."
 _MOST_STEPS = 2000  # that the search for a term's gradient takes
-_HOOKS = ("loss", "build", "optimizer", "stages", "objective", "source_stage", "diagnose", "fit")
+_HOOKS = (
+    "loss",
+    "build",
+    "optimizer",
+    "stages",
+    "objective",
+    "source_stage",
+    "diagnose",
+    "unknown_score",
+    "fit",
+)
 
 
 @dataclass(frozen=True)
@@ -102,15 +113,17 @@ def _hint(error: Exception, check: "Check") -> str:
 def _task(seed: int = 0, device: str | torch.device = "cpu") -> Task:
     """Gaussian classes. The target is shifted, and has a size of its own."""
     rng, labels = np.random.default_rng(seed), np.arange(_ROWS) % _CLASSES
-    centres = rng.normal(0, 2, (_CLASSES, _WIDTH))[labels]
+    names = rng.normal(0, 2, (_CLASSES, _WIDTH))
+    centres = names[labels]
     source, target = rng.normal(centres), rng.normal(centres + rng.normal(size=_WIDTH))
     rows = partial(torch.tensor, dtype=torch.float32, device=device)
-    return Task(rows(source), torch.tensor(labels, device=device), rows(target[3:]), _CLASSES, seed)
+    task = Task(rows(source), torch.tensor(labels, device=device), rows(target[3:]), _CLASSES, seed)
+    return replace(task, class_names=ClassNames(list("abcd"), rows(names)))
 
 
 def _probs(method: Method, task: Task, seed: int = 0) -> np.ndarray:
     seed_generators(seed)
-    return predict(method.fit(task), task.target_features, task.num_classes)
+    return predict(fit_by_the_rules(method, task), task.target_features, task.num_classes, task.unknown)
 
 
 def _require(holds: bool, problem: str) -> None:
@@ -135,7 +148,7 @@ def _repeats(method: Method) -> None:
 def _inputs_unchanged(method: Method) -> None:
     _probs(method, task := _task())
     for name, tensor in tensors_of(_task()).items():
-        _require(tensor.equal(getattr(task, name)), f"It changed task.{name}.")
+        _require(tensor.equal(tensors_of(task)[name]), f"It changed task.{name}.")
 
 
 def _overrides(method: Method) -> None:
@@ -200,7 +213,16 @@ def _single_rows(method: Method) -> None:
 
 
 def _many_classes(method: Method) -> None:
-    _probs(method, replace(_task(), num_classes=_ROWS + 10))
+    names = ClassNames(["a"] * (_ROWS + 10), _task().source_features.repeat(2, 1)[: _ROWS + 10])
+    _probs(method, replace(_task(), num_classes=_ROWS + 10, class_names=names))
+
+
+def _unknown_classes(method: Method) -> None:
+    _probs(method, replace(_task(), unknown=True))
+
+
+def _source_free(method: Method) -> None:
+    _probs(method, replace(_task(), source_free=True))
 
 
 def _device(method: Method) -> str:
@@ -229,13 +251,13 @@ def _stacks(method: Method) -> None:
 
 
 def _restores(method: Method) -> None:
-    task = _task()
-    predictor = method.fit(task)
-    if not isinstance(predictor, torch.nn.Module):
-        raise ContractError("Its predictor is not a torch module.")
-    before = predict(predictor, task.target_features, _CLASSES)
-    after = predict(method.restore(predictor.state_dict()), task.target_features, _CLASSES)
-    _require(np.allclose(before, after, 0, 1e-6), "The restored predictor differs.")
+    for task in (_task(), replace(_task(), unknown=True)):
+        predictor = method.fit(task)
+        if not isinstance(predictor, torch.nn.Module):
+            raise ContractError("Its predictor is not a torch module.")
+        both = predictor, method.restore(predictor.state_dict())
+        before, after = (predict(each, task.target_features, _CLASSES, task.unknown) for each in both)
+        _require(np.allclose(before, after, 0, 1e-6), "The restored predictor differs.")
 
 
 @dataclass(frozen=True)
@@ -283,6 +305,8 @@ _CHECKS = {
         may_do_without=_is_refusal,
     ),
     "more classes than rows": Check(_many_classes, _MASK, fix_if_not_finite=f"{_MASK} {_CLAMP}"),
+    "unknown classes": Check(_unknown_classes, 'Give num_classes columns, or one more for "unknown".'),
+    "source-free": Check(_source_free, may_do_without=lambda error: isinstance(error, WithheldError)),
     "device": Check(
         _device, "Make tensors beside the data: torch.eye(n, device=x.device), or x.new_zeros(n)."
     ),

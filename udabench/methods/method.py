@@ -1,9 +1,9 @@
 """The contract between the harness and a method."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NoReturn, Self
 
 import torch
 from torch import Tensor
@@ -12,7 +12,38 @@ from udabench.errors import UdabenchError
 from udabench.plugins.code import sources_of
 
 Predictor = Callable[[Tensor], Tensor]
-"""A function from any (rows, d) features, unseen ones too, to (rows, classes) probabilities."""
+"""A function from any (rows, d) features, unseen ones too, to (rows, classes) probabilities.
+
+If the task allows the answer "unknown", it may give that as one more column.
+"""
+
+NO_SOURCE = "It reads the source, but here it must adapt with a model and the target alone."
+NO_TARGET = "It reads the target in the source phase, which must do without."
+
+
+class WithheldError(UdabenchError, AttributeError):
+    """A method reached for a domain that it may not see."""
+
+
+class ClassNames:
+    """The names of the source's classes, with their features from the backbone's text side.
+
+    Tables mark every method that reads `features`.
+
+    Parameters
+    ----------
+    names : list of str
+    features : Tensor of shape (classes, d)
+        Of the sentence "a photo of a <name>.". Columns from a backbone without a text side are 0.
+    """
+
+    def __init__(self, names: Sequence[str], features: Tensor) -> None:
+        self.names, self._features, self._were_read = tuple(names), features, False
+
+    @property
+    def features(self) -> Tensor:
+        self._were_read = True
+        return self._features
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +64,12 @@ class Task:
     shots : int
         How many of the last source rows are in fact labelled rows of the target. They are repeated up to
         ten times, form the source's last domain, and are not among `target_features`.
+    unknown : bool
+        Whether the target may have classes that the source lacks, for which the answer is "unknown".
+    class_names : ClassNames, optional
+        If the features come from a backbone with a text side.
+    source_free : bool
+        Whether the source is withheld once a model has learnt it.
     """
 
     source_features: Tensor
@@ -42,6 +79,30 @@ class Task:
     seed: int = 0
     source_domains: Tensor | None = None
     shots: int = 0
+    unknown: bool = False
+    class_names: ClassNames | None = None
+    source_free: bool = False
+
+
+class _PartOfTask(Task):
+    def __getattr__(self, name: str) -> NoReturn:
+        if name in ("source_features", "source_labels", "target_features"):
+            raise WithheldError(NO_TARGET if name == "target_features" else NO_SOURCE)
+        raise AttributeError(name)
+
+
+def without_source(task: Task) -> Task:
+    return _without(task, "source_features", "source_labels", "source_domains", "shots")
+
+
+def without_target(task: Task) -> Task:
+    return _without(task, "target_features")
+
+
+def _without(task: Task, *fields: str) -> Task:
+    part = object.__new__(_PartOfTask)
+    vars(part).update({name: value for name, value in vars(task).items() if name not in fields})
+    return part
 
 
 def with_shots(task: Task, rows: Tensor, labels: Tensor) -> Task:
@@ -58,12 +119,20 @@ def with_shots(task: Task, rows: Tensor, labels: Tensor) -> Task:
 
 
 def tensors_of(task: Task) -> dict[str, Tensor]:
-    return {name: value for name, value in vars(task).items() if isinstance(value, Tensor)}
+    named = {"class_names": task.class_names._features} if task.class_names else {}
+    return {name: value for name, value in (vars(task) | named).items() if isinstance(value, Tensor)}
 
 
 def map_tensors(task: Task, change: Callable[[Tensor], Tensor]) -> Task:
     changed: dict[str, Any] = {name: change(tensor) for name, tensor in tensors_of(task).items()}
+    if task.class_names:
+        changed["class_names"] = ClassNames(task.class_names.names, changed["class_names"])
     return replace(task, **changed)
+
+
+def read_class_names(task: Task) -> bool:
+    """Whether a method has used this task's."""
+    return bool(task.class_names and task.class_names._were_read)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,6 +149,8 @@ class Method(ABC):
         Named groups of settings, such as `{"paper": {"lr": 0.001}}`.
     deterministic : bool
         If true, one fit serves every seed.
+    needs_class_names : bool
+        If true, it runs only on tasks that have `class_names`, and groups leave it out elsewhere.
 
     Examples
     --------
@@ -99,6 +170,7 @@ class Method(ABC):
     paper: ClassVar[str] = ""
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     deterministic: ClassVar[bool] = False
+    needs_class_names: ClassVar[bool] = False
     _uses_target_labels: ClassVar[bool] = False  # only the ceiling does, and it is never ranked
     _given: ClassVar[frozenset[str]]  # the settings that were passed, which no suite's budget replaces
 

@@ -10,7 +10,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import MISSING, dataclass, fields
+from dataclasses import MISSING, dataclass, fields, replace
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
@@ -26,6 +26,11 @@ from udabench.training.loss_method import LossMethod
 
 MethodSpec = str | Method | type[Method]
 
+NEEDS_NAMES = (
+    "cannot run without the features of the class names. Those come from images through a backbone with a "
+    "text side, such as --backbone clip-vit-b32, and are lost if the features are standardised."
+)
+
 
 @dataclass(frozen=True)
 class Variant:
@@ -33,6 +38,7 @@ class Variant:
 
     method: Method
     changes: dict[str, Any]  # what the user changed, for the row's label
+    of_group: bool = False  # whether the user named only its group
 
 
 def configure(
@@ -43,7 +49,8 @@ def configure(
     preset: str | None,
 ) -> list[Variant]:
     one_head = "head" in recipe or bool({"head", f"{SOURCE_ONLY}.head"} & settings.keys())
-    requests = [_request(member, known) for spec in specs for member in _members(spec, known, one_head)]
+    members = [member for spec in specs for member in _members(spec, known, one_head)]
+    requests = [_request(member, known) for member in members]
     classes = [cls for cls, _ in requests]
     for cls in classes:
         _check_fields(cls)
@@ -53,9 +60,9 @@ def configure(
         if lacking := {cls.name for cls in classes if preset not in cls.presets}:
             warn(f"No preset '{preset}', so the defaults apply: {', '.join(sorted(lacking))}.")
     variants: list[Variant] = []
-    for cls, own in requests:
+    for member, (cls, own) in zip(members, requests, strict=True):
         changes = ({"preset": preset} if preset in cls.presets else {}) | shared[cls] | own
-        variant = _variant(cls, recipe, changes)
+        variant = replace(_variant(cls, recipe, changes), of_group=member not in specs)
         if any(type(other.method) is not cls and other.method.name == cls.name for other in variants):
             raise UsageError(f"Two different methods are named '{cls.name}'.")
         if all(variant.method != other.method for other in variants):

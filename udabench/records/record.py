@@ -20,6 +20,9 @@ class Record:
     accuracy: float | None = None
     mean_class_accuracy: float | None = None
     macro_f1: float | None = None
+    h_score: float | None = None  # this and the next two only in a suite with unknown classes
+    known_recall: float | None = None
+    unknown_recall: float | None = None
     seconds: float = 0.0
     error: str | None = None
     training: dict[str, int] = field(default_factory=dict)  # its `budget`, `steps` and `updates`
@@ -38,6 +41,7 @@ class Record:
     remarks: list[str]
     selection: dict[str, Any] = field(default_factory=dict)  # how a sweep chose this run, if one did
     uses_target_labels: bool = False  # a ceiling or an oracle, which is never ranked
+    uses_class_names: bool = False
     plugins: list[str] = field(default_factory=list)  # the files, as the user named them
     core: str = ""  # the part of `code` that is udabench's own
 

@@ -6,13 +6,27 @@ from collections.abc import Iterator, Mapping, Sequence
 from udabench.errors import first_few
 from udabench.records.datasets import on_development_data
 from udabench.records.record import BUDGET, ORACLE, Record
-from udabench.records.row_names import IDLE_MARK, OUTDATED_MARK, SOURCE_ONLY, assignments, unmarked
+from udabench.records.row_names import (
+    IDLE_MARK,
+    NAMES_MARK,
+    OUTDATED_MARK,
+    SOURCE_ONLY,
+    assignments,
+    unmarked,
+)
 
 Rows = Mapping[str, Sequence[Record]]  # by label
 
 
 def row_notes(rows: Rows) -> list[str]:
-    return [*_idle_terms(rows), *_searches(rows), *_choices(rows), *_budgets(rows), *_lengths(rows)]
+    return [
+        *_class_names(rows),
+        *_idle_terms(rows),
+        *_searches(rows),
+        *_choices(rows),
+        *_budgets(rows),
+        *_lengths(rows),
+    ]
 
 
 def development_notes(record: Record) -> Iterator[str]:
@@ -36,6 +50,11 @@ def data_notes(records: Sequence[Record]) -> Iterator[str]:
         counts = ", ".join(f"{count} in {source}→{target}" for (source, target), count in shared.items())
         yield f"Some scored rows are also in the source: {counts}."
     yield from dict.fromkeys(remark for record in records for remark in record.remarks)
+
+
+def _class_names(rows: Rows) -> Iterator[str]:
+    if any(record.uses_class_names for records in rows.values() for record in records):
+        yield f"{NAMES_MARK.strip()} uses the classes' names, through the backbone's text side."
 
 
 def _idle_terms(rows: Rows) -> Iterator[str]:

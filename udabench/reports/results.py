@@ -14,7 +14,7 @@ from udabench.reports import FORMATS, formats
 from udabench.reports.published import Published
 from udabench.reports.table import Table, build_table
 from udabench.reports.terminal import as_text
-from udabench.suites.metrics import METRICS
+from udabench.suites.metrics import METRICS, check_metric
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,6 +42,9 @@ class Results:
         if not self.metric:
             return
         refuse_unknown("metric", [self.metric], METRICS)
+        for record in self.records:
+            if record.status == "ok":
+                check_metric(self.metric, record.suite, has_unknown=record.h_score is not None)
         title = METRICS[self.metric].title
         if self.published and self.metric != "accuracy":
             raise UsageError(f"The published figures are accuracies, so a table of {title} cannot show them.")

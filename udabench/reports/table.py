@@ -8,7 +8,15 @@ from statistics import fmean, stdev
 
 from udabench.arguments import group_by
 from udabench.records.record import ORACLE, Record
-from udabench.records.row_names import IDLE_MARK, OUTDATED_MARK, assignments, label, search_of, shared_changes
+from udabench.records.row_names import (
+    IDLE_MARK,
+    NAMES_MARK,
+    OUTDATED_MARK,
+    assignments,
+    label,
+    search_of,
+    shared_changes,
+)
 from udabench.reports.notes import data_notes, row_notes
 from udabench.suites.metrics import METRICS
 from udabench.suites.suite import Pair
@@ -156,6 +164,8 @@ def _labels(groups: Sequence[Sequence[Record]], hiding: Collection[str]) -> list
     for number, group in enumerate(groups):
         if uses[labels[number]] > 1 and group[0].selection:
             labels[number] += search_of(group[0])
+        if any(record.uses_class_names for record in group):
+            labels[number] += NAMES_MARK
         if any(record.idle_terms for record in group):
             labels[number] += IDLE_MARK
         if any(record.outdated for record in group):

@@ -15,7 +15,7 @@ _RESULT_CODE = {
     "features": ("file", "views"),
     "methods": ("method", "predictor"),
     "runs": ("execute", "jobs", "loading", "outcome"),
-    "suites": ("ceiling", "metrics", "preparation", "scoring", "tasks"),
+    "suites": ("ceiling", "metrics", "preparation", "scoring", "split", "tasks"),
     "training": ("*",),
 }
 

@@ -12,7 +12,7 @@ from udabench.console import warn
 from udabench.devices import claim, fault_of, single_threaded
 from udabench.errors import UdabenchError
 from udabench.home import now
-from udabench.methods.method import Predictor, Task
+from udabench.methods.method import Predictor, Task, read_class_names
 from udabench.plugins import reads
 from udabench.plugins.code import source_hashes
 from udabench.plugins.frames import debug, explain
@@ -28,6 +28,7 @@ from udabench.runs.plan import Run
 from udabench.suites.ceiling import TargetSupervised
 from udabench.training.loss_method import LossMethod, device_for, uses_shared_loop
 from udabench.training.model import Model
+from udabench.training.source_free import fit_by_the_rules
 from udabench.training.stack_check import check_stacking
 
 loader = Loader()  # one a process
@@ -50,7 +51,7 @@ def _execute(job: Job, device: torch.device, store: Store, pdb: bool) -> list[Re
     claim(device)
     if len(job) == 1 or not uses_shared_loop(method):
         try:
-            (outcome,) = _fit(job[:1], lambda tasks: [method.fit(*tasks)], device)
+            (outcome,) = _fit(job[:1], lambda tasks: [fit_by_the_rules(method, *tasks)], device)
         except (Exception, SystemExit) as error:
             outcome = Outcome.failure(explain(error, method.__module__))
             if pdb:
@@ -108,8 +109,8 @@ def _fit(runs: Job, fit: Callable[[list[Task]], Sequence[Predictor]], device: to
         fits = [Fitted(predictor, *data) for predictor, data in zip(predictors, given, strict=True)]
         outcomes = list(map(_outcome, runs, fits))
         seconds = (time.perf_counter() - started) / len(runs) + getattr(predictors[0], "shared_seconds", 0)
-        for run, fitted, outcome in zip(runs, fits, outcomes, strict=True):
-            outcome.fields["seconds"] = seconds
+        for run, task, fitted, outcome in zip(runs, tasks, fits, outcomes, strict=True):
+            outcome.fields.update(seconds=seconds, uses_class_names=read_class_names(task))
             outcome.extras.update({name: fitted.side_file(name) for name in run.keep})
     return outcomes
 

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from udabench.methods.method import Predictor, Task
-from udabench.methods.predictor import applied, predict
+from udabench.methods.predictor import among_known, applied, predict
 from udabench.suites.scoring import confusion, score
 from udabench.suites.tasks import AnswerKey
 
@@ -51,12 +51,13 @@ class Fitted:
         counts = {"classes": np.array(classes), "confusion": confusion(predicted, key.labels, len(classes))}
         fields = {"status": "ok", "shared_rows": key.shared, "preparation": key.preparation}
         facts = getattr(self.predictor, "training_facts", {})
-        return Outcome(fields | score(predicted, key.labels) | facts, arrays, {"confusion": counts})
+        scores = score(predicted, key.labels, len(classes) if self.task.unknown else None)
+        return Outcome(fields | scores | facts, arrays, {"confusion": counts})
 
     def tested_on(self, source_rows: torch.Tensor) -> Outcome:
         """A validator's refit is not scored. It answers for the source rows that it never saw."""
-        held_out = self._predict(self.task.source_features[source_rows]).astype(np.float16)
-        pseudo_labels = self._predict(self.task.target_features).argmax(1).astype(np.int32)
+        held_out = self._for_validators(self.task.source_features[source_rows]).astype(np.float16)
+        pseudo_labels = self._for_validators(self.task.target_features).argmax(1).astype(np.int32)
         return Outcome({"status": "ok"}, {"held_out": held_out, "pseudo_labels": pseudo_labels})
 
     def side_file(self, name: str) -> Arrays:
@@ -64,7 +65,7 @@ class Fitted:
         if name == "probs":
             return {"probs": self._predict(self.answer_key.features)[order]}
         if name == "evidence":  # for validators, in the shuffled order in which the method saw the target
-            return {"probs": self._predict(self.task.target_features).astype(np.float16)}
+            return {"probs": self._for_validators(self.task.target_features).astype(np.float16)}
         embed = getattr(self.predictor, "embed", None)
         if isinstance(self.predictor, torch.nn.Sequential):
             embed = self.predictor[:-1]
@@ -74,4 +75,7 @@ class Fitted:
         return {"source": applied(embed, self.task.source_features), "target": target}
 
     def _predict(self, features: torch.Tensor) -> np.ndarray:
-        return predict(self.predictor, features, self.task.num_classes)
+        return predict(self.predictor, features, self.task.num_classes, self.task.unknown)
+
+    def _for_validators(self, features: torch.Tensor) -> np.ndarray:
+        return among_known(self._predict(features), self.task.num_classes)

@@ -11,9 +11,9 @@ from udabench.arguments import listed
 from udabench.backbones.name import checked_scale
 from udabench.console import progress_bar, say
 from udabench.devices import candidate_devices
-from udabench.errors import UsageError, refuse_unknown
+from udabench.errors import UsageError, first_few, refuse_unknown
 from udabench.features.finder import FeatureRequest
-from udabench.methods.settings import MethodSpec, Variant, configure, settings_of
+from udabench.methods.settings import NEEDS_NAMES, MethodSpec, Variant, configure, settings_of
 from udabench.plugins.reads import locate
 from udabench.plugins.registry import PluginFiles, Registry
 from udabench.records.record import Record
@@ -32,7 +32,7 @@ from udabench.runs.pool import Machine
 from udabench.slurm import Slurm
 from udabench.suites.ceiling import TargetSupervised
 from udabench.suites.known import suite_named
-from udabench.suites.metrics import METRICS
+from udabench.suites.metrics import check_metric
 from udabench.suites.resolved import ResolvedSuite, resolve
 from udabench.suites.suite import name_with_shots
 
@@ -87,7 +87,9 @@ class Setup:
             )
         self.suite = named.with_backbone(options.get("backbone"))
         checked_scale(options.get("scale"))
-        refuse_unknown("metric", [options.get("metric") or self.suite.metric], METRICS)
+        check_metric(
+            options.get("metric") or self.suite.metric, self.suite.name, bool(self.suite.split.target_only)
+        )
         self._inputs: set[Path] = set()
         machine = Machine(options.get("device"), jobs, stack, options.get("pdb", False))
         self._slurm = None if slurm is None else Slurm(slurm)
@@ -118,10 +120,18 @@ class Setup:
     def plan(self, variants: Sequence[Variant], keep: Iterable[str] = ()) -> list[Run]:
         if (count := len(variants) * len(self.resolved.tasks) * self._seeds) > MAX_RUNS:
             raise UsageError(f"That makes {count:,} runs; one command does at most {MAX_RUNS:,}.")
+        if needy := [variant.method.name for variant in variants if not self._can_run(variant)]:
+            raise UsageError(f"{first_few(needy)} {NEEDS_NAMES}")
         return plan_runs(variants, self.resolved, self._seeds, self._plugins, frozenset(keep))
 
     def run(self, variants: Sequence[Variant], keep: Iterable[str] = ()) -> list[Record]:
+        variants = [each for each in variants if not each.of_group or self._can_run(each)] or variants
         return self.complete(self.plan(variants, keep), Store.of(self.suite.name)) if variants else []
+
+    def _can_run(self, variant: Variant) -> bool:
+        return not variant.method.needs_class_names or all(
+            t.class_names() for t in self.resolved.tasks.values()
+        )
 
     def complete(self, runs: Sequence[Run], store: Store, noun: str = "runs") -> list[Record]:
         """The runs' records, from the store where it has them."""

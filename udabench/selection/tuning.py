@@ -30,6 +30,12 @@ PANELS: dict[str, dict[str, tuple[str, ...]]] = {
         "office31-partial": ("amazon:webcam", "dslr:amazon"),
         "gas-drift": ("batch1:batch3", "batch1:batch4"),
     },
+    "unknown": {
+        "office31-open": ("amazon:dslr",),
+        "office31-universal": ("dslr:amazon",),
+        "gas-drift:target-only=acetone,toluene": ("batch1:batch2",),
+        "gas-drift:source-only=ethanol:target-only=acetone,toluene": ("batch1:batch6",),
+    },
 }
 
 _RATE = 0.01

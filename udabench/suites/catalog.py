@@ -5,9 +5,12 @@ from itertools import permutations
 
 from udabench.datasets import catalog, classes
 from udabench.plugins.hooks import hookimpl
+from udabench.suites.split import Split
 from udabench.suites.suite import Pair, Suite
 
 _PADA = "Cao et al., ECCV 2018"
+_OSBP = "Saito et al., ECCV 2018"
+_UAN = "You et al., CVPR 2019"
 
 
 def _all_pairs(*domains: str) -> tuple[Pair, ...]:
@@ -17,6 +20,10 @@ def _all_pairs(*domains: str) -> tuple[Pair, ...]:
 def _partial(suite: Suite, kept: tuple[str, ...], **sizes: int) -> Suite:
     name = f"{suite.name}-partial"
     return replace(suite, name=name, target_classes=kept, target_sizes=sizes, citation=_PADA)
+
+
+def _with_unknown(suite: Suite, kind: str, split: Split, citation: str) -> Suite:
+    return replace(suite, name=f"{suite.name}-{kind}", split=split, metric="h_score", citation=citation)
 
 
 # The shared 300 steps of 128 rows are 14 passes over Office-31's largest domain. Larger datasets get
@@ -81,7 +88,8 @@ DEMO = Suite("demo-digits", "demo-digits", backbone="resnet18.a1_in1k@64", recip
 
 @hookimpl
 def udabench_suites() -> list[Suite]:
-    first_25 = classes.OFFICE_HOME[:25]
+    home, ten = classes.OFFICE_HOME, classes.OFFICE_CALTECH10
+    others = [name for name in classes.OFFICE31 if name not in ten]
     both_ways = replace(VISDA, tasks=_all_pairs("synthetic", "real"))
     suites = [OFFICE31, OFFICE_CALTECH10, IMAGECLEF, OFFICE_HOME, ADAPTIOPE, DOMAINNET, VISDA, DIGITS, DEMO]
     suites += [
@@ -90,9 +98,13 @@ def udabench_suites() -> list[Suite]:
         replace(OFFICE31, name="office31-refurb", dataset="office31-refurb"),
         replace(OFFICE_CALTECH10, name="office-caltech10-surf", backbone="surf", histograms=True),
         replace(OFFICE_CALTECH10, name="office-caltech10-decaf", backbone="decaf"),
-        _partial(OFFICE31, classes.OFFICE_CALTECH10, amazon=958, dslr=157, webcam=295),
-        _partial(OFFICE_HOME, first_25, art=1089, clipart=1675, product=1785, real_world=1811),
+        _partial(OFFICE31, ten, amazon=958, dslr=157, webcam=295),
+        _partial(OFFICE_HOME, home[:25], art=1089, clipart=1675, product=1785, real_world=1811),
         _partial(both_ways, classes.VISDA[:6], real=28_978),
+        _with_unknown(OFFICE31, "open", Split(ten, (), others[10:]), _OSBP),
+        _with_unknown(OFFICE31, "universal", Split(ten, others[:10], others[10:]), _UAN),
+        _with_unknown(OFFICE_HOME, "open", Split(home[:25], (), home[25:]), "Liu et al., CVPR 2019"),
+        _with_unknown(OFFICE_HOME, "universal", Split(home[:10], home[10:15], home[15:]), _UAN),
     ]
     unscaled = [replace(suite, scale="none") for suite in suites]  # as their papers take the features
     return [*unscaled, COIL20, GAS_DRIFT]

@@ -30,22 +30,23 @@ class TargetSupervised(Method):
 
     def predictor_for(self, files: TaskFiles, task: Task, key: AnswerKey) -> Predictor:
         """Only for the scored rows: trained on the target's training split, or else cross-validated."""
+        classes = task.num_classes + task.unknown
         if files.test:
             _, training = replace(files, test=None).load()
-            probs = _supervised(training, slice(None), key.features, task.num_classes)
+            probs = _supervised(training, slice(None), key.features, task)
             return lambda _: probs
-        probs = key.features.new_empty(len(key.labels), task.num_classes)
+        probs = key.features.new_empty(len(key.labels), classes)
         for rows in folds(torch.from_numpy(key.labels), _CEILING_FOLDS):
             others = np.delete(np.arange(len(probs)), rows.numpy())
-            probs[rows] = _supervised(key, others, key.features[rows], task.num_classes)
+            probs[rows] = _supervised(key, others, key.features[rows], task)
         return lambda _: probs
 
 
-def _supervised(
-    known: AnswerKey, rows: np.ndarray | slice, asked: torch.Tensor, num_classes: int
-) -> torch.Tensor:
-    """Like every method, it answers only with the source's classes."""
+def _supervised(known: AnswerKey, rows: np.ndarray | slice, asked: torch.Tensor, task: Task) -> torch.Tensor:
+    """Like every method, it answers only with the source's classes, and "unknown" if that is allowed."""
+    num_classes = task.num_classes + task.unknown
     features, labels = known.features[rows].to(asked), torch.from_numpy(known.labels[rows]).to(asked.device)
+    labels = labels.clamp(max=task.num_classes)
     if not (usable := labels < num_classes).any():
         raise UdabenchError("The target has too few rows to cross-validate.")
     classifier = LinearClassifier(features.shape[1], num_classes)

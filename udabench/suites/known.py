@@ -1,15 +1,18 @@
 """The suites that this home can run: those that plugins declare, and one for each dataset of the user's."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from udabench.datasets.links import added_datasets
 from udabench.datasets.local import added_domains
-from udabench.errors import refuse_unknown
+from udabench.errors import UsageError, unknown
 from udabench.features.imported import dataset_named, imported_datasets, imported_files
 from udabench.plugins.registry import Registry
+from udabench.suites.split import Split
 from udabench.suites.suite import Suite, all_to_one
+
+_SOURCE_FREE = "-source-free"
 
 
 def known_suites(registry: Registry) -> dict[str, Suite]:
@@ -22,19 +25,31 @@ def known_suites(registry: Registry) -> dict[str, Suite]:
     pooled = [
         _multi_source(suite)
         for suite in suites.values()
-        if not (suite.target_classes or suite.multi_source) and len(_domains(suite, registry)) > 2
+        if not (suite.target_classes or suite.split.named or suite.multi_source)
+        and len(_domains(suite, registry)) > 2
     ]
     return {suite.name: suite for suite in pooled} | suites
 
 
 def suite_named(name: str, registry: Registry) -> Suite:
-    """Any known suite also has the forms `<name>-1shot`, `<name>-2shot` and so on."""
-    suites = known_suites(registry)
-    if name in suites or not (few := re.fullmatch(r"(.+)-([1-9]\d{0,3})shot", name)):
-        refuse_unknown("suite", [name], suites)
+    return _form(name, known_suites(registry))
+
+
+def _form(name: str, suites: Mapping[str, Suite]) -> Suite:
+    """Any suite also has the forms `<name>-3shot`, `<name>-source-free` and `<name>:target-only=a,b`."""
+    if name in suites:
         return suites[name]
-    refuse_unknown("suite", [few[1]], suites)
-    return replace(suites[few[1]], name=name, shots=int(few[2]))
+    if few := re.fullmatch(r"(.+)-([1-9]\d{0,3})shot", name):
+        return replace(_form(few[1], suites), name=name, shots=int(few[2]))
+    base, *parts = name.split(":")
+    if parts:
+        suite, split = _form(base, suites), Split.parse(parts)
+        if suite.split.named or suite.target_classes:
+            raise UsageError(f"{base} has a split of its own. Start from {suite.dataset}.")
+        return replace(suite, name=name, split=split, metric="h_score" if split.target_only else suite.metric)
+    if name.endswith(_SOURCE_FREE):
+        return replace(_form(name.removesuffix(_SOURCE_FREE), suites), name=name, source_free=True)
+    raise unknown("suite", name, suites)
 
 
 def _domains(suite: Suite, registry: Registry) -> Collection[str]:

@@ -39,6 +39,8 @@ def resolve(suite: Suite, tasks: Iterable[str], request: FeatureRequest, registr
     if suite.shots:
         given = f"{counted(suite.shots, 'labelled target row')} of each class, but at most half of a class"
         general.append(f"Uses target labels: every method was given {given}. Those are not scored.")
+    if suite.source_free:
+        general.append("Source-free: no method had the source and the target at once.")
 
     scale = features.backbone.scale or (suite.scale if features.any_imported else "none")
     ready, remarks = {}, {}
@@ -56,10 +58,17 @@ def resolve(suite: Suite, tasks: Iterable[str], request: FeatureRequest, registr
 
 
 def _task_files(suite: Suite, pair: Pair, files: Mapping[str, FeatureFile], scale: str) -> TaskFiles:
-    sources = Sources([files[domain] for domain in suite.sources(pair)])
+    sources = Sources([files[domain] for domain in suite.sources(pair)], suite.split)
     test = files[suite.domains(pair)[-1]] if suite.test_split else None
     return TaskFiles(
-        sources, files[pair[1]], test, suite.target_classes, suite.histograms, scale, suite.shots
+        sources,
+        files[pair[1]],
+        test,
+        suite.target_classes,
+        suite.histograms,
+        scale,
+        suite.shots,
+        suite.source_free,
     )
 
 

@@ -1,13 +1,14 @@
 """A benchmark's protocol, as a small declaration."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from itertools import permutations
 from typing import Any
 
-from udabench.errors import UsageError, refuse_unknown, unknown
+from udabench.errors import UsageError, unknown
 from udabench.home import digest
-from udabench.suites.metrics import METRICS
+from udabench.suites.metrics import check_metric
+from udabench.suites.split import Split
 
 Pair = tuple[str, str]  # source and target; several sources are joined by `+`
 
@@ -26,8 +27,9 @@ class Suite:
         By default, every ordered pair of the dataset's domains.
     backbone, scale : str
         The features, and the scaling of imported ones, unless the user chooses others.
-    metric : {"accuracy", "mean_class_accuracy", "macro_f1"}
-        The score that its tables show, unless the user asks for another.
+    metric : str
+        The score that its tables show, such as "macro_f1". By default it is "accuracy", or "h_score" if
+        there are unknown classes.
     recipe : dict
         Settings of `LossMethod` that all deep methods share, such as `steps`.
     target_classes : list of str
@@ -46,13 +48,17 @@ class Suite:
         Raise it when the rules change, so that earlier results are not reused.
     shots : int
         How many labelled target rows of each class every method is given. The other rows are scored.
+    split : Split
+        The classes that only one side of a task keeps.
+    source_free : bool
+        Whether methods must adapt without the source, once a model has learnt it.
     """
 
     name: str
     dataset: str
     tasks: Sequence[Pair] = ()
     backbone: str = "resnet50"
-    metric: str = "accuracy"
+    metric: str = ""
     recipe: Mapping[str, Any] = field(default_factory=dict)
     target_classes: Sequence[str] = ()
     target_sizes: Mapping[str, int] = field(default_factory=dict)
@@ -63,15 +69,21 @@ class Suite:
     version: int = 1
     scale: str = "auto"
     shots: int = 0
+    split: Split = field(default_factory=Split)
+    source_free: bool = False
 
     def __post_init__(self) -> None:
-        refuse_unknown("metric", [self.metric], METRICS)
+        object.__setattr__(
+            self, "metric", self.metric or ("h_score" if self.split.target_only else "accuracy")
+        )
+        check_metric(self.metric, self.name, has_unknown=bool(self.split.target_only))
 
     @property
     def rules(self) -> str:
         # A digest of what decides a score, apart from the data and the method.
         rules = self.version, self.metric, sorted(self.target_classes), self.test_split, self.histograms
-        return digest(*rules, self.shots) if self.shots else digest(*rules)
+        split = [sorted(names) for names in astuple(self.split)] if self.split.named else None
+        return digest(*rules, *filter(None, (self.shots, split, self.source_free and "source-free")))
 
     def with_backbone(self, backbone: str | None) -> "Suite":
         # A LeNet is for pixels: on other features, each method gets its own head and rate.

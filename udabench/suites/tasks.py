@@ -1,7 +1,7 @@
 """From feature files to a `Task` for the method, and an answer key that only scoring sees."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
 
@@ -12,8 +12,9 @@ from udabench.datasets.names import align, union, unmatched
 from udabench.errors import UdabenchError, first_few
 from udabench.features.file import FeatureFile
 from udabench.features.views import named_in_records
-from udabench.methods.method import Task, with_shots
+from udabench.methods.method import ClassNames, Task, with_shots
 from udabench.suites.preparation import AS_STORED, Preparation, StoredRows, content_order
+from udabench.suites.split import Split, describe_split
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Sources:
     """A task's source domains, one after the other. Most tasks have one."""
 
     files: Sequence[FeatureFile]
+    split: Split = field(default_factory=Split)
 
     @property
     def domain(self) -> str:
@@ -47,7 +49,18 @@ class Sources:
 
     @cached_property
     def classes(self) -> list[str]:
-        return union(file.classes for file in self.files)
+        classes = union(file.classes for file in self.files)
+        return list(compress(classes, self.split.in_source(classes)))
+
+    def class_names(self) -> ClassNames | None:
+        rows: dict[int, np.ndarray] = {}
+        for file in reversed(self.files):
+            if (features := file.class_features()) is None:
+                return None
+            rows |= zip(align(file.classes, self.classes), features, strict=True)
+        return ClassNames(
+            self.classes, torch.from_numpy(np.stack([rows[n] for n in range(len(self.classes))]))
+        )
 
 
 @dataclass(frozen=True)
@@ -61,6 +74,16 @@ class TaskFiles:
     histograms: bool = False  # see `Suite`
     scale: str = "none"
     shots: int = 0
+    source_free: bool = False
+
+    @property
+    def unknown(self) -> bool:
+        return bool(self.source.split.target_only)
+
+    def class_names(self) -> ClassNames | None:
+        """Rows that were standardised are no longer in the space of the names."""
+        in_their_space = self.scale in ("none", "unit-rows") and not self.histograms
+        return self.source.class_names() if in_their_space else None
 
     @property
     def digests(self) -> dict[str, str]:
@@ -73,19 +96,26 @@ class TaskFiles:
         scored = self.test or self.target
         source, target = self.source.domain, scored.domain
         self._refuse_twins(lambda file: file.digest)
+        split = self.source.split
+        split.refuse_strangers(union(file.classes for file in (*self.source.files, scored)))
         classes = list(compress(scored.classes, self._kept(scored)))
         if not classes:
+            wanted = first_few(self.target_classes or split.shared)
             raise UdabenchError(
-                f"{target} has none of the suite's classes: {first_few(self.target_classes)}."
+                f"{target} has none of the suite's classes: {wanted or 'the split leaves none'}."
             )
+        if split.named and len(self.source.classes) < 2:
+            raise UdabenchError(f"The split leaves {source} with fewer than two classes.")
         unseen = unmatched(classes, self.source.classes)
         if len(unseen) == len(classes):
             raise UdabenchError(
                 f"{source} and {target} share no class name: "
                 f"{first_few(self.source.classes)} against {first_few(classes)}."
             )
-        remarks = []
-        if unseen:
+        if self.unknown and not unseen:
+            raise UdabenchError(f"{target} has no class that {source} lacks. Choose other tasks with --task.")
+        remarks = [describe_split(self.source.classes, classes)] if split.named else []
+        if unseen and not self.unknown:
             remarks.append(f"{source} lacks classes of {target}, which count as errors: {first_few(unseen)}.")
         if absent := unmatched(self.target_classes, scored.classes):
             remarks.append(f"Non-standard data: {target} lacks classes of the suite: {first_few(absent)}.")
@@ -97,7 +127,7 @@ class TaskFiles:
 
     def load(self) -> tuple[Task, AnswerKey]:
         contents: dict[str, list[int]] = {}  # by domain, a hash of each row as stored
-        sources, labels = zip(*(self._read(file, contents) for file in self.source.files), strict=True)
+        sources, labels = zip(*(self._source(file, contents) for file in self.source.files), strict=True)
         preparation = Preparation.fit(sources, self.scale)
         target, answer_key = self._answer_key(self.target, contents)
         for_target = preparation.for_domain(target)
@@ -119,6 +149,9 @@ class TaskFiles:
             torch.from_numpy(for_target(target)),
             len(self.source.classes),
             source_domains=torch.repeat_interleave(torch.tensor(list(map(len, blocks)))) if several else None,
+            unknown=self.unknown,
+            class_names=self.class_names(),
+            source_free=self.source_free,
         )
         if given.any():
             task = with_shots(task, torch.from_numpy(for_target(shots[0])), torch.from_numpy(shots[1]))
@@ -139,7 +172,14 @@ class TaskFiles:
 
     def _kept(self, file: FeatureFile) -> np.ndarray:
         """For each of a target's classes, whether the suite keeps it."""
-        return (np.array(align(file.classes, self.target_classes)) >= 0) | (not self.target_classes)
+        listed = (np.array(align(file.classes, self.target_classes)) >= 0) | (not self.target_classes)
+        return listed & self.source.split.in_target(file.classes)
+
+    def _source(self, file: FeatureFile, contents: dict[str, list[int]]) -> tuple[StoredRows, np.ndarray]:
+        stored, labels = self._read(file, contents)
+        if (kept := labels < len(self.source.classes)).all():
+            return stored, labels
+        return replace(stored, features=stored.features[kept]), labels[kept]
 
     def _read(self, file: FeatureFile, contents: dict[str, list[int]]) -> tuple[StoredRows, np.ndarray]:
         """The features after any step of the protocol's own, and the labels as the source numbers them."""

@@ -13,15 +13,17 @@ from torch.nn.functional import cross_entropy
 
 from udabench.arguments import listed
 from udabench.blocks.layers import MixedPrecision
+from udabench.blocks.unknown import uncertainty
 from udabench.devices import has_bfloat16
-from udabench.methods.method import Method, Task, tensors_of
+from udabench.methods.method import ClassNames, Method, Task, tensors_of, without_source
 from udabench.training.batch import Batch
 from udabench.training.dual import DualForm, WeightsNeeded, saves_time
 from udabench.training.loop import Loop
-from udabench.training.model import Head, Model, undo_eval, with_state
+from udabench.training.model import ANSWERS_UNKNOWN, Head, Model, answering_unknown, undo_eval, with_state
 from udabench.training.objective import named_terms
 from udabench.training.optimizers import SGD, Optimizer
 from udabench.training.randomness import Streams, is_refused_draw
+from udabench.training.source_guard import source_free_stages, without_source_batch
 from udabench.training.stack import Single, Stack
 from udabench.training.stages import SourceTerms, Stage, Terms, Update
 
@@ -61,7 +63,7 @@ class LossMethod(Method):
     main_weights : dict of str to float
         The settings that `tune` scales, with the values that it starts from. By default, those that are
         named `weight` or end in `_weight`.
-    tuning_heads, tuning_panel : tuple of str, and {"closed", "partial"}
+    tuning_heads, tuning_panel : tuple of str, and {"closed", "partial", "unknown"}
         The heads that `tune` tries, and the kind of tasks that it tries them on.
 
     Examples
@@ -133,6 +135,10 @@ class LossMethod(Method):
         """Small tensors about the whole domains after training, which the run's record keeps."""
         return {}
 
+    def unknown_score(self, rows: Batch) -> Tensor:
+        """After training, each row's doubt from 0 to 1. If the task allows it, above 0.5 means "unknown"."""
+        return uncertainty(rows.probs)
+
     def objective(self, source: Batch, target: Batch, progress: Tensor) -> Terms:
         """The source cross-entropy, and the terms of `loss`."""
         terms = dict(named_terms(self.loss(source, target, progress)))
@@ -169,51 +175,78 @@ class LossMethod(Method):
 
     def _fit_single(self, models: list[Model], tasks: Sequence[Task]) -> list[Model]:
         (model,), (task,) = models, tasks
-        if saves_time(model, task, self.stages(), self.batch_size):
+        stages = self.stages_for(task)
+        if saves_time(model, task, stages, self.batch_size):
             with suppress(WeightsNeeded):
                 dual = DualForm(model, task)
-                return self._train([model], tasks, Single(model, dual), dual)
+                return self.train_through(stages, [model], tasks, Single(model, dual), dual)
             model = self.new_model(task)
-        return self._train([model], tasks, Single(model))
+        return self.train_through(self.stages_for(task), [model], tasks, Single(model))
 
     def _fit_stack(self, models: list[Model], tasks: Sequence[Task]) -> list[Model]:
         try:
-            return self._train(models, tasks, Stack(models, watch_for_draws=False))
+            return self.train_through(
+                self.stages_for(tasks[0]), models, tasks, Stack(models, watch_for_draws=False)
+            )
         except RuntimeError as error:
             if not is_refused_draw(error):
                 raise
         models = [self.new_model(task) for task in tasks]
-        return self._train(models, tasks, Stack(models, watch_for_draws=True))
+        return self.train_through(
+            self.stages_for(tasks[0]), models, tasks, Stack(models, watch_for_draws=True)
+        )
 
-    def _train(
-        self, models: list[Model], tasks: Sequence[Task], runs: Single, dual: DualForm | None = None
+    def stages_for(self, task: Task) -> Sequence[Stage]:
+        return source_free_stages(self.stages(), self.source_stage()) if task.source_free else self.stages()
+
+    def train_through(
+        self,
+        stages: Sequence[Stage],
+        models: list[Model],
+        tasks: Sequence[Task],
+        runs: Single,
+        dual: DualForm | None = None,
     ) -> list[Model]:
-        loop, stages = Loop(models, tasks, runs, self.batch_size, listed(self.only_logged)), self.stages()
+        loop = Loop(models, tasks, runs, self.batch_size, listed(self.only_logged))
         loop.train(stages)
         if dual:
             dual.write_back()
-        history, diagnostics = loop.history, loop.on_whole_domains(self.diagnose)
+        diagnose = without_source_batch(self.diagnose) if tasks[0].source_free else self.diagnose
+        history, diagnostics = loop.history, loop.on_whole_domains(diagnose)
         for run, model in enumerate(models):
             model.curves, model.diagnostics = history.curves(run), diagnostics[run]
             model.training_facts = {
                 "training": {"budget": self.steps, "steps": history.steps, "updates": history.updates},
-                "idle_terms": history.idle_terms(run) if self._has_own_loss(stages) else [],
+                "idle_terms": history.idle_terms(run) if self._has_own_loss() else [],
             }
+            if tasks[run].unknown and type(self).unknown_score is not LossMethod.unknown_score:
+                answering_unknown(model, self._doubt)
         return [model.eval() for model in models]
 
-    def _has_own_loss(self, stages: Sequence[Stage]) -> bool:
-        losses = [update.loss for stage in stages for update in stage.updates]
+    def _doubt(self, model: Model, features: Tensor) -> Tensor:
+        doubt = self.unknown_score(Batch(model, features, {}))
+        if doubt.shape != features.shape[:1]:
+            raise ValueError(
+                f"`unknown_score` must give one number a row, not the shape {tuple(doubt.shape)}."
+            )
+        return doubt
+
+    def _has_own_loss(self) -> bool:
+        losses = [update.loss for stage in self.stages() for update in stage.updates]
         given = (_source_loss, self.objective)
         return type(self).loss is not LossMethod.loss or any(loss not in given for loss in losses)
 
     def restore(self, state: Mapping[str, Tensor]) -> Model:
-        return with_state(self.blank_model(len(state["rescale.offset"]), len(state["classes"])), state)
+        model = with_state(self.blank_model(len(state["rescale.offset"]), len(state["classes"])), state)
+        return answering_unknown(model, self._doubt) if ANSWERS_UNKNOWN in state else model
 
     def blank_model(self, width: int, num_classes: int) -> Model:
         # Of the right shape, for no task in particular.
         rows = max(num_classes, _BLANK_ROWS)
         features = torch.randn(rows, width, generator=torch.Generator().manual_seed(0))
-        return self.new_model(Task(features, torch.arange(rows) % num_classes, features, num_classes))
+        names = ClassNames(list(map(str, range(num_classes))), features[:num_classes])
+        labels = torch.arange(rows) % num_classes
+        return self.new_model(Task(features, labels, features, num_classes, class_names=names))
 
     def in_steps(self, task: Task) -> Self:
         if not self.epochs:
@@ -227,7 +260,7 @@ class LossMethod(Method):
         with Streams([task.seed], features.device).of(0), torch.device("cpu"):
             model = Model(features.shape[1], task.num_classes, self.head, self.head_dropout)
             model.to(features.device, features.dtype).rescale.fit(features)  # first, as `build` may use it
-            self.build(model, task)
+            self.build(model, without_source(task) if task.source_free else task)
         undo_eval(model)
         model.to(features.device, features.dtype)
         mixed = self.precision == "auto" and features.dtype == torch.float32 and has_bfloat16(features.device)

@@ -1,15 +1,15 @@
 """The trainable head on top of the cached features."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from copy import deepcopy
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, cast
 from weakref import WeakKeyDictionary, WeakSet
 
 import torch
 from torch import Tensor, nn
 
-from udabench.blocks import Layers, Perceptron, linear
+from udabench.blocks import Layers, Perceptron, linear, with_unknown
 from udabench.training.rescale import Rescale
 
 Head = Literal["mlp", "bottleneck", "linear", "sigmoid", "lenet"]
@@ -17,6 +17,7 @@ Head = Literal["mlp", "bottleneck", "linear", "sigmoid", "lenet"]
 
 PARTS = ("rescale", "encoder", "classifier")  # from features to logits
 EMBEDDING_PARTS = PARTS[:2]
+ANSWERS_UNKNOWN = "answers_unknown"  # in the state of a model that has its method's rule for that
 
 _ROWS_AT_ONCE = 2048
 
@@ -79,9 +80,15 @@ class Model(Network):
         self.diagnostics: dict[str, Tensor] = {}
         self.training_facts: dict[str, Any] = {}  # fields of the run's record
         self.shared_seconds = 0.0  # what the stages taken over from another run had cost it
+        self._doubt: Callable[[Model, Tensor], Tensor] | None = None
         self._stock_head = head
         self._depends_on_batch = head == "bottleneck" or bool(dropout)
         self._stock_wiring = {part: _wiring(getattr(self, part)) for part in PARTS}
+
+    def forward(self, features: Tensor) -> Tensor:
+        """Probabilities, not logits. A finished model adds "unknown" if its method has a rule for that."""
+        probs = super().forward(features)
+        return with_unknown(probs, self._doubt(self, features)) if self._doubt else probs
 
     def add_teacher(self, decay: float = 0.99) -> None:
         """Attach `teacher`, a copy of the model as it is now that follows it as a moving average.
@@ -158,7 +165,14 @@ def depends_on_batch(model: Model) -> bool:
 
 def stock_head(predictor: nn.Module) -> Head | None:
     """The shared head that a predictor is, if it is nothing else."""
-    return predictor._stock_head if isinstance(predictor, Model) and is_stock(predictor) else None
+    is_plain = isinstance(predictor, Model) and is_stock(predictor) and not predictor._doubt
+    return cast(Model, predictor)._stock_head if is_plain else None
+
+
+def answering_unknown(model: Model, doubt: Callable[[Model, Tensor], Tensor]) -> Model:
+    model.register_buffer(ANSWERS_UNKNOWN, torch.ones_like(model.classes[0]))
+    model._doubt = doubt
+    return model
 
 
 def blank_stock_model(state: Mapping[str, Tensor], head: Head) -> Model:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 
 from udabench.errors import UdabenchError
-from udabench.methods.method import Task, map_tensors
+from udabench.methods.method import Task, map_tensors, tensors_of
 from udabench.training.loss_method import LossMethod
 
 _STEPS, _BATCH_SIZE, _ROWS = 8, 16, 64
@@ -29,9 +29,11 @@ def check_stacking(method: LossMethod, tasks: Sequence[Task]) -> None:
 def _sample(task: Task, rows: int) -> Task:
     """In float64, so that rounding hides nothing."""
     device = torch.device("cpu") if task.source_features.is_mps else task.source_features.device
+    names = tensors_of(task).get("class_names")
 
     def sampled(tensor: torch.Tensor) -> torch.Tensor:
-        sample = tensor[:: len(tensor) // rows][:rows].to(device, copy=True)
+        kept = slice(None) if tensor is names else slice(0, len(tensor) // rows * rows, len(tensor) // rows)
+        sample = tensor[kept].to(device, copy=True)
         return sample.double() if sample.is_floating_point() else sample
 
     return map_tensors(task, sampled)

@@ -57,7 +57,7 @@ def confusion(rows: Sequence[Row], tasks: Sequence[Pair]) -> Figure:
         present = np.flatnonzero(counts.sum(1))
         shares = 100 * counts[present] / counts[present].sum(1, keepdims=True)
         image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=100, interpolation="none")
-        _name_classes(axes, "x", classes)
+        _name_classes(axes, "x", [*classes, "(unknown)"][: counts.shape[1]])
         _name_classes(axes, "y", [[*classes, "(not in source)"][number] for number in present])
         axes.set(title=f"{name(method)}\n{task_title(task)}", xlabel="Predicted class", ylabel="True class")
         axes.spines[:].set_visible(True)
@@ -99,9 +99,13 @@ def _having(rows: Sequence[Row], tasks: Sequence[Pair], key: str, what: str) -> 
 
 
 def _counts(seeds: Seeds) -> np.ndarray:
-    """True by predicted class, over all seeds. The last row is for classes that the source lacks."""
+    """True by predicted class, over all seeds. The last row is for classes that the source lacks.
+
+    There is a column for "unknown" if that was ever the answer.
+    """
     true, predicted, count = np.concatenate([arrays["confusion"] for arrays in seeds]).T
-    counts = np.zeros((len(seeds[0]["classes"]) + 1, len(seeds[0]["classes"])))
+    classes = len(seeds[0]["classes"])
+    counts = np.zeros((classes + 1, classes + (predicted.max() == classes)))
     np.add.at(counts, (true, predicted), count)
     return counts
 

@@ -1,0 +1,99 @@
+"""Source-free methods that adapt without a gradient step."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+import udabench
+from udabench import Model, Task, blocks
+from udabench.blocks import NeighbourBank
+from udabench_methods.common import Deep
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingFree(udabench.SourceFreeMethod, Deep):
+    lr: float = 0.003  # that of `source-only`
+
+
+@dataclass(frozen=True)
+class T3a(TrainingFree):
+    """Replace each class's weights by the mean direction of the target rows that are surest to be in it.
+
+        w_c = sum of z / |z| over the `supports` rows of least entropy that are predicted as c, at unit length
+
+    The classifier's own weights count as rows, and the bias is dropped. The paper takes the target as a
+    stream; here it comes all at once, which gives the classifier that the stream would end with.
+    """
+
+    name = "t3a"
+    paper = "Iwasawa and Matsuo, NeurIPS 2021: Test-Time Classifier Adjustment Module"
+
+    supports: int = 100
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require(self.supports > 0, "supports must be positive.")
+
+    @torch.no_grad()
+    def adapt(self, model: Model, task: Task) -> udabench.Predictor:
+        rows = torch.cat([model.classifier.weight, model.embed(task.target_features)])
+        probs = model.classifier(rows).softmax(1)
+        order = blocks.entropy(probs).argsort(stable=True)
+        members = blocks.one_hot(probs[order].argmax(1), model.num_classes)
+        members &= blocks.place_in_class(members)[:, None] < self.supports
+        model.classifier.weight.copy_(normalize(blocks.class_means(normalize(rows[order]), members)[0]))
+        model.classifier.bias.zero_()
+        return model
+
+
+@dataclass(frozen=True)
+class Lame(TrainingFree):
+    """Leave the model alone, and make its answers agree among neighbouring rows.
+
+        Z <- softmax(log P + W Z),   until it settles
+
+    W marks each row's nearest `neighbours` by the cosine of their embeddings. The paper does this within a
+    batch. Here the batch is the target, or 10,000 of its rows, and the model keeps their embeddings and Z
+    so that it can take the last step for any row.
+    """
+
+    name = "lame"
+    paper = "Boudiaf, Mueller, Ben Ayed and Bertinetto, CVPR 2022: Parameter-free Online Test-time Adaptation"
+
+    neighbours: int = 5
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require(0 < self.neighbours <= 100, "neighbours must be from 1 to 100.")
+
+    @torch.no_grad()
+    def adapt(self, model: Model, task: Task) -> udabench.Predictor:
+        rows = model.embed(task.target_features[: NeighbourBank.MOST_ROWS])
+        logits = model.classifier(rows)
+        bank = NeighbourBank.of(rows, logits.softmax(1), self.neighbours)
+        nearest = bank.nearest(rows)
+        for _ in range(100):
+            before, bank.values = bank.values, (logits + bank.values[nearest].sum(1)).softmax(1)
+            if (bank.values - before).abs().max() < 1e-4:
+                break
+        model.classifier = _WithNeighbours(model.classifier, bank)
+        return model
+
+    def restore(self, state: Mapping[str, Tensor]) -> Model:
+        own = {name.replace("classifier.own.", "classifier."): tensor for name, tensor in state.items()}
+        model = super().restore({name: tensor for name, tensor in own.items() if ".bank." not in name})
+        bank = NeighbourBank(**blocks.submodule_state(state, "classifier.bank"))
+        model.classifier = _WithNeighbours(model.classifier, bank)
+        return model
+
+
+class _WithNeighbours(nn.Module):
+    def __init__(self, own: nn.Module, bank: NeighbourBank) -> None:
+        super().__init__()
+        self.own, self.bank = own, bank
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return self.own(rows) + self.bank(rows)

@@ -1,0 +1,94 @@
+"""Adapting a model of the source when the source itself is gone."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from udabench.errors import UsageError
+from udabench.methods.method import Method, Predictor, Task, WithheldError, without_source, without_target
+from udabench.training.loss_method import LossMethod, uses_shared_loop
+from udabench.training.model import Model, head_state, stock_head, undo_eval, with_state
+from udabench.training.source_guard import source_free_stages
+from udabench.training.stack import Single
+from udabench.training.stages import Stage
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceFreeMethod(LossMethod):
+    """A method that adapts a model of the source with the target alone, in code of its own.
+
+    udabench trains the shared head on the source, and then calls `adapt`. A method that only trains further
+    needs no more than a `LossMethod` with a second stage.
+
+    Examples
+    --------
+    >>> class Centred(udabench.SourceFreeMethod):
+    ...     name = "centred"
+    ...
+    ...     def adapt(self, model, task):
+    ...         model.classifier.bias.data -= model.logits(task.target_features).mean(0)
+    ...         return model
+    >>> task = udabench.Task(torch.eye(2), torch.tensor([1, 0]), torch.eye(2) + 0.1, num_classes=2)
+    >>> Centred(steps=20).fit(task)(task.target_features).argmax(1)
+    tensor([1, 0])
+    """
+
+    family = "source-free"
+
+    @abstractmethod
+    def adapt(self, model: Model, task: Task) -> Predictor:
+        """Return a predictor, which may be the changed model. The task has no source."""
+
+    def stages(self) -> Sequence[Stage]:
+        """The source phase.
+
+        :meta private:
+        """
+        return [self.source_stage()]
+
+    def fit(self, task: Task) -> Predictor:  # type: ignore[override]
+        model = super().fit(replace(task, source_free=True))
+        predictor = self.adapt(model, without_source(task))
+        with suppress(AttributeError):  # so that its time includes a source phase that another run paid for
+            predictor.shared_seconds = model.shared_seconds  # type: ignore[attr-defined]
+        return predictor
+
+
+def fit_by_the_rules(method: Method, task: Task) -> Predictor:
+    """The shared loop guards the source itself. Any other `fit` may then see either domain, but not both."""
+    if not len(task.source_labels):
+        return method.fit(without_source(task))
+    if not task.source_free or uses_shared_loop(method) or type(method).fit is SourceFreeMethod.fit:
+        return method.fit(task)
+    with suppress(WithheldError):
+        return method.fit(without_target(task))
+    return method.fit(without_source(task))
+
+
+def adapted(method: Method, saved: Predictor, task: Task) -> Predictor:
+    """Adapt a trained predictor. In the task, the target's rows with its answers stand in for the source.
+
+    A predictor that is not the shared head first teaches those answers to one.
+    """
+    if not isinstance(method, LossMethod) or not _has_target_phase(method):
+        raise UsageError(f"{method.name} cannot adapt a saved model. Choose one of the family source-free.")
+    task = replace(task, source_free=True)
+    if not (isinstance(saved, Model) and (head := stock_head(saved))):
+        return method.fit(task)
+    method = replace(method, head=head).in_steps(task)
+    state = {
+        name: value.to(task.target_features.device, copy=True) for name, value in saved.state_dict().items()
+    }
+    model = with_state(method.new_model(task), head_state(state))
+    if isinstance(method, SourceFreeMethod):
+        return method.adapt(model, without_source(task))
+    undo_eval(model)
+    _, *stages = method.stages_for(task)
+    return method.train_through([Stage(0, []), *stages], [model], [task], Single(model))[0]
+
+
+def _has_target_phase(method: LossMethod) -> bool:
+    if isinstance(method, SourceFreeMethod):
+        return True
+    return uses_shared_loop(method) and len(source_free_stages(method.stages(), method.source_stage())) > 1
