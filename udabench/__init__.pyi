@@ -4,6 +4,7 @@ from .api.data import fetch_dataset as fetch_dataset
 from .api.estimator import AdaptedClassifier as AdaptedClassifier
 from .api.forget import forget as forget
 from .api.plot import plot as plot
+from .api.predict import adapt as adapt
 from .api.predict import predict as predict
 from .api.report import report as report
 from .api.run import run as run

@@ -11,6 +11,9 @@ from udabench import Task, blocks
 from udabench.blocks import LinearClassifier, Unadapted, UnitLength, Views, submodule_state
 from udabench_methods.ballot import Ballot, between, fitted, shares_of
 from udabench_methods.common import Shallow
+from udabench_methods.second_opinion import SecondOpinion, with_names
+from udabench_methods.strangers import unknown_rows, views_for_unknown
+from udabench_methods.text import NameClassifier, TransClip
 
 _FEWEST_ROWS = 10  # of a target whose own statistics are used
 _MOST_ROWS = 20_000  # of a target that are voted on
@@ -30,6 +33,9 @@ class Auto(Shallow):
        step 3 gave it under `rare` times its share of the source, so no class is ever dropped.
     5. A last logistic regression learns the votes and the source, so that unseen rows can be predicted too.
 
+    If the task allows "unknown", those rows are set aside first. If it has the classes' `names`, and they fit
+    the source, `transclip` gives a second opinion. Without a source, the names decide alone.
+
     `docs/defaults.md` names the data that the recipe and its thresholds were developed on.
     """
 
@@ -38,6 +44,7 @@ class Auto(Shallow):
 
     neighbours: int = 4
     rare: float = 0.2
+    names: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -46,8 +53,25 @@ class Auto(Shallow):
 
     @torch.no_grad()
     def fit(self, task: Task) -> udabench.Predictor:
+        if self.names and task.class_names and not hasattr(task, "source_labels"):
+            return NameClassifier.of(task)
         sample = blocks.sample_of(len(task.target_features), _MOST_ROWS)
         task = replace(task, target_features=task.target_features[sample])
+        if not task.unknown:
+            return self.among_known(task)
+        views = views_for_unknown(task, aligned=True)
+        unknown = torch.zeros_like(task.target_features[:, 0], dtype=torch.bool)
+        if len(unknown) >= _FEWEST_ROWS and task.num_classes > 1:
+            unknown = unknown_rows(task, views, self.neighbours)
+        known = self.among_known(replace(task, target_features=task.target_features[~unknown]))
+        voted = known(task.target_features).argmax(1).masked_fill(unknown, task.num_classes)
+        return _distilled(views, replace(task, num_classes=task.num_classes + 1), voted)
+
+    def among_known(self, task: Task) -> nn.Module:
+        by_rows = self.by_rows(task)
+        return with_names(by_rows, task) if self.names and task.class_names else by_rows
+
+    def by_rows(self, task: Task) -> nn.Module:
         views = Views.of(task.source_features, task.target_features, task.num_classes)
         if not (shift := _shift_to_adapt_to(views, task)):
             return Unadapted.of(views, task.source_features, task.source_labels, task.num_classes).best
@@ -69,7 +93,12 @@ class Auto(Shallow):
         weight = (0.25 + 1.25 * between(agreement, 0.5, 0.9)) * (1 - 0.8 * belief)
         return _distilled(ballot.views, task, (votes + weight * structured).argmax(1))
 
-    def restore(self, state: Mapping[str, Tensor]) -> udabench.Predictor:
+    def restore(self, state: Mapping[str, Tensor]) -> nn.Module:
+        if "names" in state:
+            return NameClassifier(state["names"])
+        if "powers" in state:
+            by_names = TransClip().restore(submodule_state(state, "by_names"))
+            return SecondOpinion(self.restore(submodule_state(state, "by_rows")), by_names, state["powers"])
         if "4.weight" not in state:
             return Unadapted.restored_predictor(state)
         reduce = blocks.Projection(**submodule_state(state, 2))  # in a model of format 1 or 2

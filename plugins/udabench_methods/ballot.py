@@ -120,12 +120,20 @@ def _say(skill: float, usual: float) -> float:
 
 def _with_usual_confidence(probs: Tensor) -> Tensor:
     """Raise probabilities to the power that gives them one mean confidence, so that voters weigh alike."""
-    logs, low, high = probs.clamp(min=1e-20).log(), -6.0, 8.0
+    return to_the_power(probs, power_for(probs, _CONFIDENCE))
+
+
+def power_for(probs: Tensor, confidence: float) -> float:
+    low, high = -6.0, 8.0
     for _ in range(14):
         middle = (low + high) / 2
-        too_flat = (2**middle * logs[:2000]).softmax(1).amax(1).mean() < _CONFIDENCE
+        too_flat = to_the_power(probs[:2000], 2**middle).amax(1).mean() < confidence
         low, high = (middle, high) if too_flat else (low, middle)
-    return (2**middle * logs).softmax(1)
+    return 2**middle
+
+
+def to_the_power(probs: Tensor, power: Tensor | float) -> Tensor:
+    return (power * probs.clamp(min=1e-20).log()).softmax(1)
 
 
 def _agreement(probs: Tensor, others: Tensor) -> float:

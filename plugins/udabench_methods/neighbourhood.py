@@ -59,7 +59,7 @@ class Nrc(Banked):
     presets = {"paper": _PAPER | {"weight": 1.0}}
     main_weights = {"weight": 1.0}
 
-    weight: float = 1.0
+    weight: float = 3.0
     neighbours: int = 2
     second_neighbours: int = 3
 

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, normalize, softplus
 
 import udabench
-from udabench import Batch, Model, Stage, Terms, blocks
+from udabench import Batch, Head, Model, Stage, Terms, Update, blocks
 from udabench_methods.common import Deep, paper_preset
 from udabench_methods.dann import ADVERSARY_DROPOUT, PlainAdversary
 
@@ -41,7 +41,8 @@ class Osbp(OpenSet):
         L = CE over classes + 1 outputs - mean_t [log p + log(1 - p)] / 2
 
     p is the probability of the last output, and the target's gradient into z is times -weight. A row is
-    unknown if that output is its largest. The method assumes that the target has every source class.
+    unknown if that output is its largest. The method assumes that the target has every source class. As
+    in the authors' code, the head has dropout and normalises each domain apart. It needs both.
     """
 
     name = "osbp"
@@ -49,10 +50,17 @@ class Osbp(OpenSet):
     presets = paper_preset(10_000, 32, lr=1e-3, lr_decay=3.0, head_dropout=0.5, weight=1.0)
     main_weights = {"weight": 1.0}
 
+    head: Head = "bottleneck"
+    head_dropout: float = 0.5
     weight: float = 1.0
 
     def build(self, model: Model, task: udabench.Task) -> None:
         model.last_output = blocks.linear(model.width, 1)
+
+    def stages(self) -> list[Stage]:
+        return [
+            Stage(self.steps, [Update(self.objective, {"": self.optimizer()}, together=False)], balanced=True)
+        ]
 
     def loss(self, source: Batch, target: Batch, progress: Tensor) -> Terms:
         model, opposed = source.model, blocks.reverse_gradient(target.embedding, self.weight)
@@ -60,7 +68,7 @@ class Osbp(OpenSet):
         logits = torch.cat([source.logits, model.last_output(source.embedding)], dim=1)
         return {
             "cross_entropy": cross_entropy(logits, source.labels),
-            "boundary": (softplus(odds) + softplus(-odds)).mean() / 2,
+            "boundary": -(torch.stack([odds, -odds]).sigmoid() + 1e-6).log().mean(),
         }
 
     def unknown_score(self, rows: Batch) -> Tensor:
@@ -83,6 +91,8 @@ class Uan(PlainAdversary, OpenSet):
     family = "open-set"
     paper = "You, Long, Cao, Wang and Jordan, CVPR 2019: Universal Domain Adaptation"
     presets = paper_preset(20_000, 36, lr=1e-3, lr_decay=20.0, head="linear", weight=1.0, hidden=1024)
+
+    weight: float = 1.0
 
     def build(self, model: Model, task: udabench.Task) -> None:
         model.discriminator, model.judge = (
@@ -110,7 +120,8 @@ class Dance(OpenSet):
         L = CE + weight · [mean H(softmax of cosines / 0.05) - mean max(|H(p) - log K / 2|, 0.5)]
 
     The cosines are to the classes' weights and to a bank of all other target rows. The classifier is a cosine
-    one. Its rule for unknown rows is the default.
+    one, and the rule for unknown rows is the default. The encoder stands in for the paper's backbone, and so
+    has a tenth of the rate: a faster one makes unknown rows as confident as known ones.
     """
 
     name = "dance"
@@ -120,11 +131,16 @@ class Dance(OpenSet):
     presets = paper_preset(10_000, 36, lr=1e-2, lr_decay=10.0, head="linear", weight=0.05)
     main_weights = {"weight": 0.05}
 
+    lr: float = 0.003
     weight: float = 0.05
 
     def build(self, model: Model, task: udabench.Task) -> None:
         model.classifier = CosineClassifier(model.width, model.num_classes, temperature=0.05)
         model.register_buffer("bank", torch.zeros(len(task.target_features), model.width))
+
+    def stages(self) -> list[Stage]:
+        rates = {"encoder": replace(self, lr=self.lr / 10).optimizer(), "classifier": self.optimizer()}
+        return [Stage(self.steps, [Update(self.objective, rates)], balanced=True)]
 
     def loss(self, source: Batch, target: Batch, progress: Tensor) -> Terms:
         model, rows = target.model, normalize(target.embedding)
@@ -157,7 +173,7 @@ class OvaNet(OpenSet):
     presets = paper_preset(10_000, 36, lr=1e-2, lr_decay=10.0, head="linear", weight=0.1)
     main_weights = {"weight": 0.1}
 
-    weight: float = 0.1
+    weight: float = 0.3
 
     def build(self, model: Model, task: udabench.Task) -> None:
         model.one_against_all = nn.Linear(model.width, 2 * model.num_classes, bias=False)

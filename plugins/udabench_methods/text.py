@@ -103,7 +103,7 @@ class TextLinear(WithNames):
     def fit(self, task: Task) -> udabench.Predictor:
         linear = Linear(c=self.c).fit_classifier(task).requires_grad_(False)
         for parameter in linear.parameters():
-            parameter *= 1 - self.mix
+            parameter.mul_(1 - self.mix)
         return Blend(NameClassifier.of(task), linear, linear.bias.new_tensor(self.mix))
 
     def restore(self, state: Mapping[str, Tensor]) -> udabench.Predictor:
@@ -131,7 +131,7 @@ class TransClip(WithNames):
         self.require(0 < self.neighbours <= 100, "neighbours must be from 1 to 100.")
 
     @torch.no_grad()
-    def fit(self, task: Task) -> udabench.Predictor:
+    def fit(self, task: Task) -> nn.Module:
         by_name, rows = NameClassifier.of(task), normalize(task.target_features[: NeighbourBank.MOST_ROWS])
         shares, variance = by_name(rows), torch.full_like(rows[0], 1 / rows.shape[1])
         bank = NeighbourBank.of(rows, shares, self.neighbours)
@@ -150,7 +150,7 @@ class TransClip(WithNames):
         bank.values = shares / nearest.shape[1]
         return _Refined(blend, bank)
 
-    def restore(self, state: Mapping[str, Tensor]) -> udabench.Predictor:
+    def restore(self, state: Mapping[str, Tensor]) -> nn.Module:
         bank = NeighbourBank(**submodule_state(state, "bank"))
         return _Refined(Blend.restored(submodule_state(state, "blend")), bank)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -39,13 +40,14 @@ class T3a(TrainingFree):
 
     @torch.no_grad()
     def adapt(self, model: Model, task: Task) -> udabench.Predictor:
-        rows = torch.cat([model.classifier.weight, model.embed(task.target_features)])
+        classifier = cast(nn.Linear, model.classifier)
+        rows = torch.cat([classifier.weight, model.embed(task.target_features)])
         probs = model.classifier(rows).softmax(1)
         order = blocks.entropy(probs).argsort(stable=True)
         members = blocks.one_hot(probs[order].argmax(1), model.num_classes)
         members &= blocks.place_in_class(members)[:, None] < self.supports
-        model.classifier.weight.copy_(normalize(blocks.class_means(normalize(rows[order]), members)[0]))
-        model.classifier.bias.zero_()
+        classifier.weight.copy_(normalize(blocks.class_means(normalize(rows[order]), members)[0]))
+        classifier.bias.zero_()
         return model
 
 

@@ -7,13 +7,13 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, normalize
 
 import udabench
-from udabench import Batch, Model, Terms, blocks
+from udabench import Batch, Head, Model, Terms, blocks
 from udabench_methods.common import paper_preset
 from udabench_methods.open_set import CosineClassifier, OpenSet
 
 _TEMPERATURE = 0.1
 _EPSILON, _POWER = 0.01, 0.5 / 0.51  # of the unbalanced transport, whose KL weight is 0.5
-_CONFIDENT = 0.7  # a cosine
+_CONFIDENT = 0.7  # of the source rows' mean cosine to their classes
 _SCALINGS = 10  # in a step, which goes on from those of the step before
 
 
@@ -30,6 +30,8 @@ class UniOt(OpenSet):
     A row that keeps more than an even part of the mass learns its class, if that class does too. First the
     confident rows and the others are made equal in mass, by weighing the former up or by adding midpoints
     between rows and their farthest classes. This term starts after the share `warm_up` of the steps.
+    The paper calls a cosine above 0.7 confident. A short training leaves all cosines lower, so here it is 0.7
+    times the source's mean.
 
     A row is unknown if it would get less than an even part. The paper transports the whole target once more
     for that. Here the last step's potentials serve, so that unseen rows can be answered too.
@@ -40,7 +42,8 @@ class UniOt(OpenSet):
     presets = paper_preset(10_000, 36, lr=1e-2, lr_decay=10.0, head="mlp", weight=0.1, warm_up=0.01)
     main_weights = {"weight": 0.1}
 
-    weight: float = 0.1
+    head: Head = "bottleneck"
+    weight: float = 0.03
     prototypes: int = 50
     queue: int = 2000
     inertia: float = 0.7
@@ -69,7 +72,7 @@ class UniOt(OpenSet):
         model.queued_rows = torch.cat([target.indices, model.queued_rows])[:size]
         return {
             "clusters": self.weight * self.clustering_loss(target, rows),
-            "shared": self.weight * (progress >= self.warm_up) * self.shared_loss(target, progress),
+            "shared": self.weight * (progress >= self.warm_up) * self.shared_loss(source, target, progress),
         }
 
     def clustering_loss(self, target: Batch, rows: Tensor) -> Tensor:
@@ -85,10 +88,11 @@ class UniOt(OpenSet):
         swapped = cross_entropy(own, plan[n : 2 * n]) + cross_entropy(neighbours, plan[:n])
         return (cross_entropy(own, plan[:n]) + swapped / 2) / 2
 
-    def shared_loss(self, target: Batch, progress: Tensor) -> Tensor:
+    def shared_loss(self, source: Batch, target: Batch, progress: Tensor) -> Tensor:
         model = target.model
         with torch.no_grad():
-            cosines, mass = _filled(model)
+            usual = _TEMPERATURE * source.logits.gather(1, source.labels[:, None]).mean()
+            cosines, mass = _filled(model, _CONFIDENT * usual)
             log_mass, wanted = mass.clamp(min=1e-12).log(), model.class_shares.clamp(min=1e-12).log()
             potentials = model.potentials
             for _ in range(_SCALINGS):
@@ -108,12 +112,15 @@ class UniOt(OpenSet):
         return (rows.model.even_part - kept).sigmoid()
 
 
-def _filled(model: Model) -> tuple[Tensor, Tensor]:
+def _filled(model: Model, threshold: Tensor) -> tuple[Tensor, Tensor]:
     """The cosines of the queued rows and of their midpoints to the classes, and masses that sum to 1."""
-    classes, present = normalize(model.classifier.weight), (model.queued_rows >= 0).to(model.queue)
+    classes, present = (
+        normalize(model.get_parameter("classifier.weight")),
+        (model.queued_rows >= 0).to(model.queue),
+    )
     cosines = model.queue @ classes.T
     midpoints = normalize(model.queue + classes[cosines.argmin(1)]) @ classes.T
-    confident = present * (cosines.amax(1) > _CONFIDENT)
+    confident = present * (cosines.amax(1) > threshold)
     surplus = 2 * confident.sum() - present.sum()
     repeats = confident * (-surplus).clamp(min=0) / confident.sum().clamp(min=1)
     mass = torch.cat([present + repeats, present * surplus.clamp(min=0) / present.sum()])

@@ -13,18 +13,9 @@ from udabench.console import say
 from udabench.writing import check_output, write
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
-_FOR_FITTING = [
-    "method",
-    "source",
-    "source_labels",
-    "target_labels",
-    "save",
-    "settings",
-    "preset",
-    "seed",
-    "backbone",
-]
-_FOR_FITTING += ["scale", "preprocess", "image_size"]
+_FOR_A_NEW_MODEL = ["source", "classes", "unknown", "source_labels", "target_labels"]
+_FOR_A_NEW_MODEL += ["backbone", "scale", "preprocess", "image_size"]
+_FOR_ADAPTING = ["method", "save", "settings", "preset", "seed"]
 
 
 @click.command()
@@ -34,7 +25,14 @@ _FOR_FITTING += ["scale", "preprocess", "image_size"]
 @click.option("-o", "--output", type=_FILE, help="The CSV file to write.  [default: stdout]")
 @click.option("--save", type=_FILE, help="Keep the adapted model in this .safetensors file.")
 @click.option("--model", type=_FILE, help="Apply a saved model, in place of METHOD and --source.")
-@click.option("--backbone", metavar="B", help="The backbone for images.  [default: resnet50]")
+@click.option("--adapt", is_flag=True, help="Adapt the saved model to the target first, by any METHOD given.")
+@click.option("--classes", metavar="A,B,...", help="Label images by these names, in place of --source.")
+@click.option("--unknown", is_flag=True, help='Allow the answer "unknown", for a sample of no known class.')
+@click.option(
+    "--backbone",
+    metavar="B",
+    help="The backbone for images.  [default: resnet50, or clip-vit-b32 with --classes]",
+)
 @click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="Change a setting.")
 @click.option("--preset", metavar="NAME", help="`paper` uses the paper's own recipe.")
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), metavar="N", default=0, show_default=True)
@@ -50,6 +48,7 @@ def predict(
     output: Path | None,
     report: Path | None,
     model: Path | None,
+    adapt: bool,
     suggest: int | None,
     plugins: tuple[str, ...],
     **choices: Any,
@@ -60,6 +59,7 @@ def predict(
     """
     from udabench.features.imported import known_data_files
     from udabench.importing.domains import files_of
+    from udabench.methods.settings import parse_assignments
 
     inputs = files_of(
         model, *(choices[key] for key in ("source", "source_labels", "target", "target_labels"))
@@ -70,18 +70,25 @@ def predict(
     files = [os.path.realpath(file) for file in (output, report, choices["save"]) if file]
     if len(set(files)) < len(files):
         raise udabench.UsageError("-o, --report and --save each need a file of their own.")
+    choices["settings"] = parse_assignments(choices["settings"])
     if model:
-        if extra := [key for key in _FOR_FITTING if choices[key]]:
-            raise udabench.UsageError(f"A saved model is applied as it is, so drop: {', '.join(extra)}.")
-        reading = {key: value for key, value in choices.items() if key not in _FOR_FITTING}
-        predictions = udabench.load_model(model, plugins=plugins).predict(**reading)
-    elif choices["method"] and choices["source"]:
-        from udabench.methods.settings import parse_assignments
-
-        choices["settings"] = parse_assignments(choices["settings"])
-        predictions = udabench.predict(plugins=plugins, **choices)
+        unwanted = _FOR_A_NEW_MODEL if adapt else [*_FOR_A_NEW_MODEL, *_FOR_ADAPTING]
+        if extra := [key for key in unwanted if choices[key]]:
+            how = "adapted with the target alone" if adapt else "applied as it is, unless you --adapt it"
+            raise udabench.UsageError(f"A saved model is {how}, so drop: {', '.join(extra)}.")
+        wanted = {key: value for key, value in choices.items() if key not in unwanted}
+        if adapt:
+            predictions = udabench.adapt(model, plugins=plugins, **wanted)
+        else:
+            predictions = udabench.load_model(model, plugins=plugins).predict(**wanted)
+    elif adapt:
+        raise udabench.UsageError("--adapt needs a saved --model.")
+    elif choices["classes"] is not None or (choices["method"] and choices["source"]):
+        predictions = udabench.predict(choices.pop("method") or "auto", plugins=plugins, **choices)
     else:
-        raise udabench.UsageError("Give a METHOD (`auto` is the one to start with) and --source, or --model.")
+        raise udabench.UsageError(
+            "Give a METHOD (`auto` is the one to start with) and --source; or --classes, or --model."
+        )
     content = predictions.to_csv().encode()
     if output:
         write(output, content, [*inputs, *predictions.model.inputs])

@@ -149,8 +149,8 @@ def as_hdf5(
     labels: Sequence[str],
     facts: Mapping[str, Any],
     categories: Mapping[int, Sequence[str]] = {},
-    *,
     class_features: np.ndarray | None = None,
+    /,
     **lists: Sequence[str],
 ) -> memoryview:
     """A whole file's content. `labels` are class names; `lists` become string datasets."""

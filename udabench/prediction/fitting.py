@@ -2,7 +2,7 @@
 
 import random
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, replace
 
@@ -12,12 +12,13 @@ import torch
 from udabench.console import warn
 from udabench.devices import seed_generators
 from udabench.errors import UdabenchError, first_few
-from udabench.methods.method import Method, Predictor, Task, map_tensors, with_shots
+from udabench.methods.method import ClassNames, Method, Predictor, Task, map_tensors, with_shots
 from udabench.methods.predictor import predict
 from udabench.plugins.code import folder_of
 from udabench.plugins.frames import explain
 from udabench.plugins.loading import as_plugin
 from udabench.suites.preparation import Preparation, StoredRows, content_order
+from udabench.training.source_free import fit_by_the_rules
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Problem:
     labels: np.ndarray  # from 0, with no class left out
     target: StoredRows
     scale: str
+    unknown: bool = False
+    class_names: ClassNames | None = None
 
     def prepared(self, given: Mapping[int, int] = {}) -> tuple[Task, Preparation]:
         """A task on the CPU, and what prepares further rows. `given` labels some of the target's rows."""
@@ -35,8 +38,10 @@ class Problem:
         is_given = np.isin(order, list(given))
         source = torch.from_numpy(fitted.for_domain(self.source)(self.source))
         target = torch.from_numpy(preparation(self.target))
+        labels, classes = torch.from_numpy(self.labels), int(self.labels.max()) + 1
+        names = self.class_names if fitted.keeps_directions else None
         task = Task(
-            source, torch.from_numpy(self.labels), target[order[~is_given]], int(self.labels.max()) + 1
+            source, labels, target[order[~is_given]], classes, unknown=self.unknown, class_names=names
         )
         if given:
             rows = order[is_given]
@@ -56,12 +61,18 @@ def cross_checked(
         predictor = fit(method, task, device, seed)
         rows = preparation(replace(problem.target, features=problem.target.features[withheld]))
         with failures_explained(method):
-            answers = predict(predictor, torch.from_numpy(rows).to(device), task.num_classes).argmax(1)
-        right += sum(answer == given[row] for answer, row in zip(answers.tolist(), withheld, strict=True))
+            probs = predict(predictor, torch.from_numpy(rows).to(device), task.num_classes, task.unknown)
+        right += int((probs.argmax(1) == [given[row] for row in withheld]).sum())
     return right, len(given)
 
 
-def fit(method: Method, task: Task, device: torch.device, seed: int) -> Predictor:
+def fit(
+    method: Method,
+    task: Task,
+    device: torch.device,
+    seed: int,
+    how: Callable[[Method, Task], Predictor] = fit_by_the_rules,
+) -> Predictor:
     """The method gets a copy of the task, and leaves the caller's random generators as they were."""
     task = map_tensors(replace(task, seed=seed), lambda tensor: tensor.to(device, copy=True))
     generators = random.getstate(), np.random.get_state()
@@ -69,7 +80,7 @@ def fit(method: Method, task: Task, device: torch.device, seed: int) -> Predicto
         with torch.random.fork_rng([device] if device.type == "cuda" else []):
             seed_generators(seed)
             with failures_explained(method), as_plugin(type(method), folder_of(type(method))):
-                predictor = method.fit(task)
+                predictor = how(method, task)
     finally:
         random.setstate(generators[0])
         np.random.set_state(generators[1])

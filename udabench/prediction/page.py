@@ -12,7 +12,8 @@ import numpy as np
 from udabench.console import printable
 from udabench.datasets.images import ImageFiles
 from udabench.errors import UdabenchError
-from udabench.prediction.predictions import Predictions
+from udabench.prediction.predictions import NO_REPORT, Predictions
+from udabench.prediction.trust import by_change
 
 _SAMPLES_SHOWN = 24
 _CLASSES_SHOWN = 40
@@ -22,13 +23,12 @@ _THUMBNAIL = 224
 def as_html(predictions: Predictions) -> str:
     trust, unlike = predictions.trust, predictions.unlike_source
     if trust is None or unlike is None:
-        raise UdabenchError("This model was saved by an earlier udabench, and has no trust report.")
+        raise UdabenchError(NO_REPORT)
     least_sure = np.argsort(predictions.confidence, kind="stable")
     galleries = {
         "The least sure samples": least_sure[:_SAMPLES_SHOWN].tolist(),
         "Unlike anything in the source": least_sure[unlike[least_sure]][:_SAMPLES_SHOWN].tolist(),
     }
-    by_change = sorted(trust.shares.items(), key=lambda item: -abs(item[1][0] - item[1][1]))
     environment = jinja2.Environment(
         autoescape=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
@@ -38,7 +38,7 @@ def as_html(predictions: Predictions) -> str:
     return environment.from_string((files(__package__) / "page.html").read_text("utf-8")).render(
         trust=trust,
         method=predictions.model.method.name,
-        shares=by_change[:_CLASSES_SHOWN],
+        shares=by_change(trust.shares)[:_CLASSES_SHOWN],
         largest_share=max(map(max, trust.shares.values())),
         histogram=np.histogram(predictions.confidence, 10, (0, 1))[0].tolist(),
         galleries={title: _cards(predictions, rows) for title, rows in galleries.items() if rows},

@@ -19,6 +19,11 @@ if TYPE_CHECKING:
     from udabench.prediction.saved import AdaptedModel
 
 MAX_SUGGESTIONS = 1000
+UNKNOWN = "unknown"
+NO_REPORT = (
+    "There is no trust report or calibration, which need rows of known classes and a model that knows its "
+    "source. One made from --classes does not, nor does one saved by an earlier udabench."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,13 +37,13 @@ class Predictions:
     labels, confidence : ndarray of shape (m,)
         The predicted class, and the estimated chance that it is right.
     probabilities, classes : ndarray of shapes (m, classes) and (classes,)
-        The largest of a row is its `confidence`.
+        The largest of a row is its `confidence`. The last class is "unknown" if that answer is allowed.
     method_probabilities : ndarray of shape (m, classes)
         The method's own, which are not calibrated.
     unlike_source : boolean ndarray of shape (m,)
         Whether the sample is unlike anything in the source.
     trust : Trust
-        This and `unlike_source` are None for a model that was saved before udabench had them.
+        This and `unlike_source` are None if the model does not know its source, or no row has a known class.
     model : object
         It labels further data, and is what `load_model` returns.
     """
@@ -50,13 +55,13 @@ class Predictions:
     trust: Trust | None = None
     unlike_source: np.ndarray | None = field(default=None, repr=False)
     image_folder: Path | None = field(default=None, repr=False)
-    candidates: tuple[np.ndarray, np.ndarray] | None = field(
-        default=None, repr=False
-    )  # rows, and their places
+    # Rows, and their places.
+    candidates: tuple[np.ndarray, np.ndarray] | None = field(default=None, repr=False)
 
     @property
     def classes(self) -> np.ndarray:
-        return np.array(self.model.signature.classes)
+        own = self.model.signature
+        return np.array([*own.classes, UNKNOWN], object) if own.unknown else np.array(own.classes)
 
     @property
     def labels(self) -> np.ndarray:
@@ -77,7 +82,7 @@ class Predictions:
         if not 1 <= count <= MAX_SUGGESTIONS:
             raise UsageError(f"The number of suggestions must be from 1 to {MAX_SUGGESTIONS:,}, not {count}.")
         if self.candidates is None:
-            raise UdabenchError("This model was saved by an earlier udabench, and cannot suggest rows.")
+            raise UdabenchError(f"No rows can be suggested. {NO_REPORT}")
         rows, places = self.candidates
         doubt, count = 1 - self.confidence[rows], min(count, len(np.unique(places, axis=0)))
         clusters = KMeans(count, n_init=1, random_state=0).fit(places, sample_weight=doubt)

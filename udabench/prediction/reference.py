@@ -85,6 +85,11 @@ class Reference(nn.Module):
         return cls(Unadapted.restored(blocks.submodule_state(state, "unadapted")), **own)
 
     @torch.no_grad()
+    def is_unlike(self, rows: Tensor) -> Tensor:
+        encoder = cast(ViewEncoder, self.unadapted.rich[0])
+        return (_distances(rows, self.landmarks, encoder.standardise) > self.reach).any(1)
+
+    @torch.no_grad()
     def evidence(self, rows: Tensor) -> Evidence:
         """The rows must come shuffled."""
         sample, encoder = rows[:_MOST_ROWS], cast(ViewEncoder, self.unadapted.rich[0])

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
 from udabench.backbones.name import BackboneName, joined
 from udabench.console import say
 from udabench.datasets.dataset import Dataset
@@ -14,7 +16,7 @@ from udabench.datasets.lists import is_list, places_beside, read_list, with_clas
 from udabench.datasets.names import class_labels, counted
 from udabench.errors import UdabenchError, UsageError
 from udabench.features.cache import Cache
-from udabench.features.views import side_by_side
+from udabench.features.views import names_side_by_side, side_by_side
 from udabench.home import digest
 from udabench.importing.domains import (
     lists_images,
@@ -41,6 +43,8 @@ class Samples:
     labels: Sequence[str] = ()
     weights: str = ""  # for images, a digest of the backbone's
     folder: Path | None = None  # for images, the one that their names start from
+    class_features: np.ndarray | None = None  # of the labels in their order, if the backbone has a text side
+    widths: Sequence[int] = ()  # for images, each backbone's
 
     @property
     def stored(self) -> StoredRows:
@@ -91,6 +95,21 @@ class Reader:
         say(f"Target: {rows.summary(())}.")
         return replace(samples, rows=rows)
 
+    def images(self, data: Data) -> Samples:
+        """A target that has no source."""
+        request = replace(self.request, labelled=False)
+        if not are_images(data, request):
+            raise UsageError(
+                "With --classes the target must be images, for the backbone to compare with the names."
+            )
+        samples = self._encoded(_images(split_path(data)[0], request))
+        say(f"Target: {samples.rows.summary(())}.")
+        return samples
+
+    def class_features(self, classes: Sequence[str], target: Samples) -> np.ndarray | None:
+        blocks = [cache.class_features(classes) for cache in self._caches]
+        return names_side_by_side(blocks, target.widths)
+
     def _source(self, data: Data, labels: Data) -> Samples:
         if are_images(data, self.request):
             samples = self._encoded(_labelled_images(split_path(data)[0], labels, self.request))
@@ -120,10 +139,14 @@ class Reader:
             raise UsageError("The source is features, so the target must be too; or name their --backbone.")
         domain = f"{images.origin.name}-{digest(str(images.origin), images.labelled)[:8]}"
         files = [cache.update(_DATASET, {domain: images})[domain] for cache in self._caches]
-        features, labels = side_by_side(files).load()
+        joint = side_by_side(files)
+        features, labels = joint.load()
         names = [files[0].classes[label] for label in labels]
         rows = Rows(features, label_name=images.origin.name, paths=files[0].strings("paths"))
-        return Samples(rows, names, digest([file.facts["weights"] for file in files]), images.folder)
+        weights = digest([file.facts["weights"] for file in files])
+        return Samples(
+            rows, names, weights, images.folder, joint.class_features(), [file.width for file in files]
+        )
 
 
 def are_images(data: Data, request: ReadRequest) -> bool:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 from typing import Unpack
@@ -22,20 +22,20 @@ from udabench.features.imported import known_data_files
 from udabench.importing.reading import Data
 from udabench.importing.request import Columns, ReadingOptions, ReadRequest
 from udabench.methods.method import Method, Predictor, Task
-from udabench.methods.predictor import predict
+from udabench.methods.predictor import among_known, predict
 from udabench.methods.settings import as_saved, settings_of
 from udabench.plugins.frames import explain
 from udabench.plugins.registry import PluginFiles, Registry
 from udabench.prediction import trust
 from udabench.prediction.fitting import failures_explained
-from udabench.prediction.predictions import Predictions
+from udabench.prediction.predictions import NO_REPORT, Predictions
 from udabench.prediction.reference import Reference
 from udabench.prediction.samples import Reader, Samples
 from udabench.suites.preparation import Preparation, content_order
 from udabench.training.model import Head, blank_stock_model, head_state, stock_head, with_state
 from udabench.writing import check_output, write
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _PROBE, _ANSWERS = "udabench/probe", "udabench/answers"
 _REFERENCE = "udabench/reference"
 _PROBE_ROWS = 32
@@ -53,6 +53,7 @@ class Signature:
     backbone: str | None  # if it takes images
     weights: str  # the backbone's digest, if it learnt from images
     similar_labels: SimilarLabels = None  # how its first data's categories were read
+    unknown: bool = False  # whether it may answer "unknown"
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +68,7 @@ class AdaptedModel:
     device: torch.device = field(repr=False)  # the predictor's
     probe: torch.Tensor = field(repr=False)  # see `probe_like`
     inputs: Sequence[Path] = field(repr=False)  # the user's files behind it, which no output may replace
-    reference: Reference | None = field(repr=False)  # which formats 1 and 2 lack
+    reference: Reference | None = field(repr=False)  # of the source, if it had one; formats 1 and 2 lack it
     checked: trust.Checked = field(default=(0, 0), repr=False)  # on its first target
     target_moved: bool = field(default=False, repr=False)  # whether its first target had a shift
 
@@ -80,6 +81,9 @@ class AdaptedModel:
         **options: Unpack[ReadingOptions],
     ) -> Predictions:
         """Label images, a feature file, a data frame or an array. `device` is the backbone's."""
+        return self.label(self.read(target, device, skip_broken, options))
+
+    def read(self, target: Data, device: str | None, skip_broken: bool, options: ReadingOptions) -> Samples:
         own = self.signature
         backbone = BackboneName.parse(own.backbone) if own.backbone else None
         options["similar_labels"] = options.get("similar_labels") or own.similar_labels
@@ -87,37 +91,41 @@ class AdaptedModel:
         samples = reader.target(target, Columns(own.width, own.columns, dict(self.preparation.categories)))
         if own.weights and samples.weights not in ("", own.weights):
             raise UdabenchError(f"The weights of {own.backbone} are not those that the model learnt from.")
-        return self.label(samples)
+        return samples
 
     def label(self, samples: Samples, given: Mapping[int, int] = {}) -> Predictions:
         """The predictor sees the rows shuffled. Those with a `given` class keep it, and are not judged."""
-        order = content_order(samples.rows.features)
+        order, classes = content_order(samples.rows.features), self.signature.classes
         order = order[~np.isin(order, list(given))]
         rows = torch.from_numpy(self.preparation(samples.stored)[order])
-        own = np.zeros((len(samples.rows.features), len(self.signature.classes)), np.float32)
+        own = np.zeros((len(samples.rows.features), len(classes) + self.signature.unknown), np.float32)
         own[list(given), list(given.values())] = 1
         with failures_explained(self.method):
             own[order] = self.probabilities(rows)
-        names = samples.rows.paths or range(1, len(own) + 1)
-        if self.reference is None:
-            say("This model was saved by an earlier udabench: it has no trust report or calibration.")
+        names, known = samples.rows.paths or range(1, len(own) + 1), own[order].argmax(1) < len(classes)
+        if self.reference is None or not known.any():
+            say(NO_REPORT)
             return Predictions(names, own, own, self)
 
+        probabilities, unlike = own.copy(), np.zeros(len(own), bool)
+        if not known.all():
+            unlike[order[~known]] = self.reference.is_unlike(rows[~known]).numpy()
+            order, rows = order[known], rows[known]
         evidence = self.reference.evidence(rows)
         moved = trust.has_moved(evidence) or (self.target_moved and len(rows) < _FEW_ROWS)
-        probs = torch.from_numpy(own[order])
+        probs = torch.from_numpy(among_known(own[order], len(classes)))
         chance = trust.chances(probs, evidence, moved, self.checked)
-        calibrated = trust.calibrated(probs, chance)
-        report = trust.report(probs.argmax(1), chance, evidence, moved, self.signature.classes, self.checked)
+        report = trust.report(probs.argmax(1), chance, evidence, moved, classes, self.checked)
+        report = replace(report, unknown=int((~known).sum()) if self.signature.unknown else None)
         say(str(report))
-        probabilities, unlike = own.copy(), np.zeros(len(own), bool)
-        probabilities[order], unlike[order] = calibrated.numpy(), evidence.unlike_source.numpy()
+        probabilities[order], unlike[order] = 0, evidence.unlike_source.numpy()
+        probabilities[order, : len(classes)] = trust.calibrated(probs, chance).numpy()
         candidates = order[:_CANDIDATES], evidence.places[:_CANDIDATES].numpy().copy()
         return Predictions(names, probabilities, own, self, report, unlike, samples.folder, candidates)
 
     def probabilities(self, prepared: torch.Tensor) -> np.ndarray:
         rows = prepared.to(self.device, copy=True)
-        return predict(self.predictor, rows, len(self.signature.classes))
+        return predict(self.predictor, rows, len(self.signature.classes), self.signature.unknown)
 
     def save(self, path: str | Path) -> None:
         """Write the model as a safetensors file, which names its backbone but does not include it."""
@@ -132,7 +140,7 @@ class AdaptedModel:
             tensors |= {_PROBE: self.probe, _ANSWERS: torch.from_numpy(answers)}
         state = {name: value.cpu().contiguous().clone() for name, value in tensors.items()}
         try:
-            _rebuilt(self.method, head, dict(state), len(self.signature.classes))
+            _rebuilt(self.method, head, dict(state), self.signature)
         except Exception as error:  # a plugin's `build` may raise anything
             problem = explain(error, self.method.__module__)
             raise UdabenchError(
@@ -201,7 +209,7 @@ def load_model(path: str | Path, *, plugins: PluginFiles = ()) -> AdaptedModel:
         kept = submodule_state(state, _REFERENCE)
         reference = Reference.restored(kept) if kept else None
         state = {name: tensor for name, tensor in state.items() if not name.startswith(_REFERENCE)}
-        predictor = _rebuilt(method, about.get("head"), state, len(signature.classes))
+        predictor = _rebuilt(method, about.get("head"), state, signature)
         first_target = tuple(about.get("checked", (0, 0))), bool(about.get("target_moved"))
     files = registry.files
     return AdaptedModel(
@@ -209,13 +217,17 @@ def load_model(path: str | Path, *, plugins: PluginFiles = ()) -> AdaptedModel:
     )
 
 
-def _rebuilt(method: Method, head: Head | None, state: dict[str, torch.Tensor], classes: int) -> Predictor:
+def _rebuilt(
+    method: Method, head: Head | None, state: dict[str, torch.Tensor], signature: Signature
+) -> Predictor:
     """The shared head needs none of the method's code. Either way, it must answer the probe as it did."""
     probe, answers = state.pop(_PROBE, None), state.pop(_ANSWERS, None)
     predictor = with_state(blank_stock_model(state, head), state) if head else method.restore(state)
     if probe is None or answers is None:
         return predictor
-    if not _agree(predict(predictor, probe.clone(), classes), answers.numpy()):
+    if not _agree(
+        predict(predictor, probe.clone(), len(signature.classes), signature.unknown), answers.numpy()
+    ):
         raise ValueError(
             f"{method.name} rebuilds a model that predicts otherwise. Its code has changed, or it keeps "
             "something outside its tensors and settings"

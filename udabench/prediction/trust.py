@@ -50,6 +50,8 @@ class Trust:
     checked : (int, int)
         Of the target labels that you gave, how many the method got right when it did not have them, and how
         many there are.
+    unknown : int or None
+        If "unknown" was allowed, the number of rows with that answer. All else here is about the other rows.
     """
 
     accuracy: float
@@ -61,6 +63,7 @@ class Trust:
     changed: int
     unlike_source: int
     checked: Checked
+    unknown: int | None = None
 
     @property
     def warning(self) -> str | None:
@@ -77,8 +80,9 @@ class Trust:
     def findings(self) -> dict[str, str]:
         # The report's lines, by their headings.
         size = next(word for limit, word in _SHIFT_WORDS.items() if self.shift <= limit)
-        by_change = sorted(self.shares.items(), key=lambda item: -abs(item[1][0] - item[1][1]))
-        shares = [f"{name} {predicted:.0%} ({source:.0%})" for name, (source, predicted) in by_change]
+        shares = [
+            f"{name} {predicted:.0%} ({source:.0%})" for name, (source, predicted) in by_change(self.shares)
+        ]
         findings = {
             "Accuracy": f"about {self.accuracy:.0f}% ± {self.error:.0f}",
             "Shift": f"{size} ({self.shift:.2f})" if self.shift else "none found, beyond the classes' shares",
@@ -88,6 +92,9 @@ class Trust:
         }
         if self.source_accuracy is not None:
             findings["Accuracy"] += f", against {self.source_accuracy:.0f}% within the source"
+        if self.unknown is not None:
+            share = self.unknown / (self.unknown + self.rows)
+            findings["Unknown"] = f"{counted(self.unknown, 'more row')} ({share:.0%} of all), not judged here"
         right, given = self.checked
         if given:
             findings["Your labels"] = f"{right} of {given} right, when the method did not have them"
@@ -104,6 +111,10 @@ class Trust:
 
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(str(self))}</pre>"
+
+
+def by_change(shares: dict[str | int, tuple[float, float]]) -> list[tuple[str | int, tuple[float, float]]]:
+    return sorted(shares.items(), key=lambda item: -abs(item[1][0] - item[1][1]))
 
 
 def has_moved(evidence: Evidence) -> bool:

@@ -60,6 +60,11 @@ class Preparation:
             preparation = replace(preparation, scale="source" if unlike else "none")
         return preparation._standardising(sources) if preparation.scale == "source" else preparation
 
+    @property
+    def keeps_directions(self) -> bool:
+        """Whether prepared rows can still be compared with the features of the classes' names."""
+        return self.scale in ("none", "unit-rows")
+
     def for_domain(self, domain: StoredRows) -> "Preparation":
         """For its rows, and for later ones like them."""
         if self.scale != "each-domain":

@@ -82,7 +82,7 @@ class TaskFiles:
 
     def class_names(self) -> ClassNames | None:
         """Rows that were standardised are no longer in the space of the names."""
-        in_their_space = self.scale in ("none", "unit-rows") and not self.histograms
+        in_their_space = Preparation(self.scale).keeps_directions and not self.histograms
         return self.source.class_names() if in_their_space else None
 
     @property

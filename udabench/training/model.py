@@ -163,7 +163,7 @@ def depends_on_batch(model: Model) -> bool:
     return model._depends_on_batch
 
 
-def stock_head(predictor: nn.Module) -> Head | None:
+def stock_head(predictor: object) -> Head | None:
     """The shared head that a predictor is, if it is nothing else."""
     is_plain = isinstance(predictor, Model) and is_stock(predictor) and not predictor._doubt
     return cast(Model, predictor)._stock_head if is_plain else None

@@ -66,17 +66,18 @@ def fit_by_the_rules(method: Method, task: Task) -> Predictor:
     return method.fit(without_source(task))
 
 
-def adapted(method: Method, saved: Predictor, task: Task) -> Predictor:
+def adapted(method: Method, task: Task, saved: Predictor) -> Predictor:
     """Adapt a trained predictor. In the task, the target's rows with its answers stand in for the source.
 
-    A predictor that is not the shared head first teaches those answers to one.
+    A predictor that is not the shared head first teaches those answers to one. If it is, the method must
+    have the same head.
     """
     if not isinstance(method, LossMethod) or not _has_target_phase(method):
         raise UsageError(f"{method.name} cannot adapt a saved model. Choose one of the family source-free.")
     task = replace(task, source_free=True)
-    if not (isinstance(saved, Model) and (head := stock_head(saved))):
+    if not (isinstance(saved, Model) and stock_head(saved)):
         return method.fit(task)
-    method = replace(method, head=head).in_steps(task)
+    method = method.in_steps(task)
     state = {
         name: value.to(task.target_features.device, copy=True) for name, value in saved.state_dict().items()
     }

@@ -1,0 +1,83 @@
+"""How `auto` finds the target's rows of unknown classes, without assuming that there are any."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from udabench import Task, blocks
+from udabench.blocks import NeighbourGraph, Views
+from udabench_methods.ballot import between, fitted
+
+_LEAST_CLASSES = 16  # that the views are made for, since the target may have more than the source
+
+
+def views_for_unknown(task: Task, aligned: bool) -> Views:
+    weights = torch.ones_like(task.source_features[:, 0]) if aligned else None
+    return Views.of(
+        task.source_features, task.target_features, max(_LEAST_CLASSES, task.num_classes), weights
+    )
+
+
+def unknown_rows(task: Task, aligned: Views, neighbours: int) -> Tensor:
+    """A mask of the target. The first rule needs a target that is otherwise like the source."""
+    apart = _apart_from_the_source(task, neighbours)
+    return _weakly_claimed(task, aligned, neighbours) if apart is None else apart
+
+
+def _apart_from_the_source(task: Task, neighbours: int) -> Tensor | None:
+    """The rows that have few of the source around them; or None if the other rows show a shift too."""
+    views, n = views_for_unknown(task, aligned=False), len(task.source_labels)
+    rows = torch.cat(_places(views, task))
+    order = blocks.sample_of(len(rows), len(rows)).to(rows.device)
+    in_source, share = (order < n).to(rows)[:, None], n / len(rows)
+    graph = NeighbourGraph(rows[order], min(100, max(neighbours, math.ceil(2 / share))))
+    apart = graph.smooth(graph.mean(in_source))[order.argsort()][n:, 0] < 0.4 * share
+    if apart.float().mean() > 0.6:
+        return None
+    shift = blocks.class_shift(views.kernel.source, task.source_labels, views.kernel.target[~apart])
+    return None if shift.found else apart
+
+
+def _weakly_claimed(task: Task, views: Views, neighbours: int) -> Tensor:
+    """The rows whose best logit is low.
+
+    A row's second logit shows what a class that it does not belong to gives it. If the lower of two groups
+    of rows gets little more than that, the whole group is unknown. Otherwise only the lowest rows are.
+    So too if that group's neighbours all agree on their classes, as known classes that have moved far do.
+    """
+    source, target = _places(views, task)
+    classifier = fitted(source, task.source_labels, task, 10, torch.ones_like(source[:, 0]))
+    logits = nn.Linear.forward(classifier, target)
+    graph = NeighbourGraph(target, neighbours)
+    best, second = graph.smooth(logits.topk(2).values).T
+    split = _two_group_split(best)
+    low, high = (blocks.masked_mean(best, group) - second.mean() for group in (best <= split, best > split))
+    cautious = _where_most_are_like(second, best).minimum(split)
+    members = blocks.one_hot(graph.smooth(logits.softmax(1)).argmax(1), task.num_classes).to(logits)
+    if blocks.masked_mean((graph.mean(members) * members).sum(1), best <= split) > 0.97:
+        return best <= cautious
+    return best <= split.lerp(cautious, between(float(low / high.clamp(min=1e-9)), 0.31, 0.37))
+
+
+def _places(views: Views, task: Task) -> tuple[Tensor, Tensor]:
+    return views.kernel if task.source_features.shape[1] <= Views.NARROW else views.centred_roots
+
+
+def _two_group_split(scores: Tensor) -> Tensor:
+    """Otsu's threshold, which leaves the least variance within the groups."""
+    ordered = scores.sort().values
+    counts = torch.arange(1, len(scores) + 1).to(scores)
+    between_groups = (ordered - ordered.mean()).cumsum(0).square() / (counts * (len(scores) - counts)).clamp(
+        min=1
+    )
+    return ordered[between_groups.argmax()]
+
+
+def _where_most_are_like(wrong: Tensor, scores: Tensor) -> Tensor:
+    """The highest score below which two in three are explained by a share of rows that score as `wrong`."""
+    share = (scores <= wrong.quantile(0.8)).float().mean() / 0.8
+    ordered = scores.sort().values
+    explained = share.clamp(max=1) * torch.searchsorted(wrong.sort().values, ordered) / len(wrong)
+    gains = 1.5 * explained - torch.arange(1, len(scores) + 1).to(scores) / len(scores)
+    return ordered[gains.argmax()] if gains.max() > 0 else ordered[0] - 1e-3
