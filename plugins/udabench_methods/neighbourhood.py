@@ -93,7 +93,7 @@ class Aad(Banked):
     presets = {"paper": _PAPER | {"weight": 1.0}}
     main_weights = {"weight": 1.0}
 
-    weight: float = 1.0
+    weight: float = 0.3
     decay: float = 1.0
 
     def loss(self, source: Batch, target: Batch, progress: Tensor) -> Terms:

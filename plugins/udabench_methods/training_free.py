@@ -16,7 +16,7 @@ from udabench_methods.common import Deep
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingFree(udabench.SourceFreeMethod, Deep):
-    lr: float = 0.003  # that of `source-only`
+    """Its head and its rate are those of the source phase."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class T3a(TrainingFree):
     name = "t3a"
     paper = "Iwasawa and Matsuo, NeurIPS 2021: Test-Time Classifier Adjustment Module"
 
+    lr: float = 0.003
     supports: int = 100
 
     def __post_init__(self) -> None:
