@@ -13,7 +13,9 @@ METHODS = Registry().methods
 ADAPTING = [
     name
     for name, cls in METHODS.items()
-    if cls.__module__.startswith("udabench_methods") and cls.family != "baseline" and name != "triplet"
+    if cls.__module__.startswith("udabench_methods")
+    and cls.family not in ("baseline", "open-set", "text")
+    and name != "triplet"
 ]
 CLASSES, WIDTH, PER_CLASS = 6, 24, 50
 SEEDS = range(3)

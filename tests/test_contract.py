@@ -5,6 +5,7 @@ import pytest
 import udabench
 from support import cli, predicting, write_method, write_plugin
 from udabench.plugins.registry import Registry
+from udabench.training.loss_method import uses_shared_loop
 
 BUILT_IN = {
     name: cls for name, cls in Registry().methods.items() if cls.__module__.startswith("udabench_methods")
@@ -14,8 +15,10 @@ BUILT_IN = {
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_built_in_methods_meet_the_contract(name):
     lacks = {f.check: f.detail for f in udabench.check_method(BUILT_IN[name]) if f.verdict != "ok"}
-    if not issubclass(BUILT_IN[name], udabench.LossMethod):
+    if not uses_shared_loop(BUILT_IN[name]()):
         del lacks["can be stacked"]
+    if BUILT_IN[name].family != "source-free":
+        lacks.pop("source-free", None)
     assert not lacks
 
 

@@ -31,6 +31,7 @@ from udabench.prediction.saved import AdaptedModel, Signature, check_savable, lo
 from udabench.prediction.target_labels import read_target_labels
 from udabench.suites.suite import Suite
 from udabench.training.loss_method import device_for
+from udabench.training.source_free import adapter
 
 _WITH_TEXT = "clip-vit-b32"
 _ADAPTER = "lame"
@@ -198,7 +199,7 @@ def adapt(
     ['ill', 'well']
     """
     registry = Registry(plugins)
-    chosen = configure_one(method or _ADAPTER, registry.methods, settings or {}, preset)
+    chosen = adapter(configure_one(method or _ADAPTER, registry.methods, settings or {}, preset))
     method_device = device_for(chosen, choose_device(device))
     file = None if isinstance(model, AdaptedModel) else model
     saved = model if isinstance(model, AdaptedModel) else load_model(model, plugins=plugins)

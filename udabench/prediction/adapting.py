@@ -57,7 +57,12 @@ def from_names(
 
 
 def adapted_again(
-    model: AdaptedModel, method: Method, target: Samples, device: torch.device, seed: int, only_if_moved: bool
+    model: AdaptedModel,
+    method: LossMethod,
+    target: Samples,
+    device: torch.device,
+    seed: int,
+    only_if_moved: bool,
 ) -> AdaptedModel:
     if model.signature.unknown:
         raise UdabenchError('A model that answers "unknown" cannot be adapted. Fit it anew with the source.')
@@ -66,8 +71,7 @@ def adapted_again(
     if only_if_moved and model.reference and not model.reference.evidence(rows).shift.found:
         say("The target shows no shift from the source, so the model stays as it is.")
         return model
-    if isinstance(method, LossMethod):
-        method = replace(method, head=stock_head(model.predictor) or method.head)
+    method = replace(method, head=stock_head(model.predictor) or method.head)
     answers = torch.from_numpy(np.argmax(model.probabilities(rows), 1))
     task = Task(rows, answers, rows, len(model.signature.classes))
     say(f"Adapting the saved model with {method.name}.")

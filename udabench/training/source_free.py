@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from udabench.errors import UsageError
 from udabench.methods.method import Method, Predictor, Task, WithheldError, without_source, without_target
 from udabench.training.loss_method import LossMethod, uses_shared_loop
-from udabench.training.model import Model, head_state, stock_head, undo_eval, with_state
+from udabench.training.model import Model, head_state, stock_head, teacher_of, undo_eval, with_state
 from udabench.training.source_guard import source_free_stages
 from udabench.training.stack import Single
 from udabench.training.stages import Stage
@@ -72,9 +72,7 @@ def adapted(method: Method, task: Task, saved: Predictor) -> Predictor:
     A predictor that is not the shared head first teaches those answers to one. If it is, the method must
     have the same head.
     """
-    if not isinstance(method, LossMethod) or not _has_target_phase(method):
-        raise UsageError(f"{method.name} cannot adapt a saved model. Choose one of the family source-free.")
-    task = replace(task, source_free=True)
+    method, task = adapter(method), replace(task, source_free=True)
     if not (isinstance(saved, Model) and stock_head(saved)):
         return method.fit(task)
     method = method.in_steps(task)
@@ -85,11 +83,16 @@ def adapted(method: Method, task: Task, saved: Predictor) -> Predictor:
     if isinstance(method, SourceFreeMethod):
         return method.adapt(model, without_source(task))
     undo_eval(model)
+    if teacher := teacher_of(model):
+        teacher.load_state_dict(state, strict=False)
     _, *stages = method.stages_for(task)
     return method.train_through([Stage(0, []), *stages], [model], [task], Single(model))[0]
 
 
-def _has_target_phase(method: LossMethod) -> bool:
+def adapter(method: Method) -> LossMethod:
+    """The method, if it has a phase after the source's."""
     if isinstance(method, SourceFreeMethod):
-        return True
-    return uses_shared_loop(method) and len(source_free_stages(method.stages(), method.source_stage())) > 1
+        return method
+    if uses_shared_loop(method) and len(source_free_stages(method.stages(), method.source_stage())) > 1:
+        return method
+    raise UsageError(f"{method.name} cannot adapt a saved model. Choose one of the family source-free.")
