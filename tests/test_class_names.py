@@ -81,6 +81,11 @@ def test_without_names_a_method_that_needs_them_is_refused_and_its_group_leaves_
     assert [run["method"] for run in runs("text", "1nn", *ONE_RUN, "--backbone", "pixels")] == ["1nn"]
 
 
+def test_auto_is_not_source_free_for_having_names():
+    (run,) = runs("auto", "--suite", "zoo-source-free", "--task", "a:b", "--seeds", 1, *STRIPES, code=1)
+    assert "It reads the source" in run["error"]
+
+
 def test_changed_features_of_the_names_are_noticed_as_damage():
     import h5py
 
@@ -116,7 +121,8 @@ def test_predict_has_the_names_of_a_source_of_images():
         (["--classes", "cat,ant", "--backbone", "pixels"], "text side", 2),
         (["--classes", "cat,ant", "--source", "zoo/a"], "either a source or classes", 2),
         (["linear", "--classes", "cat,ant", *STRIPES], "It reads the source", 1),
-        (["zero-shot", "--source", "zoo/a", "--backbone", "pixels"], "text side", 2),
+        (["zero-shot", "--source", "zoo/a", "--backbone", "pixels"], "text side", 1),
+        (["--classes", "cat,ant", "--report", "r.html"], "need a source", 2),
     ],
 )
 def test_a_wrong_request_with_names_is_refused(arguments, message, code):

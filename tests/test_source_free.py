@@ -12,6 +12,7 @@ import udabench
 from support import cli, make_task, mean_accuracy, runs, shifted, write_method, write_plugin
 from udabench import blocks
 from udabench.plugins.registry import Registry
+from udabench.suites.known import suite_named
 from udabench.training.source_free import adapted
 from udabench_methods.baselines import SourceOnly
 from udabench_methods.neighbourhood import Aad, Nrc
@@ -69,6 +70,7 @@ def write_stages(build="pass", refresh="pass", loss="pass", diagnose="pass", fir
         {"loss": "source.labels"},
         {"diagnose": "source.embedding"},
         {"first": "udabench.Stage(3, [udabench.Update(self.objective, {'': self.optimizer()})])"},
+        {"first": "udabench.Stage(3, [udabench.Update(self.loss, {'': self.optimizer()})])"},
     ],
 )
 def test_no_part_of_a_deep_method_reaches_the_source(toy, reach):
@@ -189,10 +191,48 @@ def test_any_saved_model_adapts_and_can_be_saved_again(first, adapter):
     assert Path("m.safetensors").read_bytes() == original
 
 
+@pytest.mark.parametrize("adapter", [None, "lame:steps=50"])
+def test_repeated_rows_are_each_others_neighbours(adapter):
+    labels = np.arange(200) % 4
+    rows = np.eye(4)[labels]
+    model = udabench.predict("linear", (rows, labels), rows[:50] + 0.01).model
+    assert udabench.adapt(model, rows + 0.2, adapter).labels.tolist() == labels.tolist()
+
+
+@pytest.mark.parametrize("adapter", [None, "t3a:steps=50"])
+def test_an_adapted_model_keeps_the_classes_that_its_target_lacks(adapter):
+    (rows, labels), (later, _) = shifted(0, per_class=40), shifted(1, per_class=40)
+    model = udabench.predict("auto", (rows, labels), rows[::2] + 0.01).model
+    assert (
+        np.mean(udabench.adapt(model, later[labels < 2], adapter).model.predict(rows).labels == labels) > 0.85
+    )
+
+
+def test_a_source_free_methods_rule_for_unknown_rows_follows_its_adaptation():
+    class Mine(udabench.SourceFreeMethod):
+        def adapt(self, model, task):
+            assert model(task.target_features).shape[1] == 4
+            return model
+
+        def unknown_score(self, rows):
+            return torch.ones(len(rows.features))
+
+    task = replace(make_task(), unknown=True)
+    assert Mine(**BRIEF).fit(task)(task.target_features).argmax(1).unique().tolist() == [4]
+
+
+@pytest.mark.parametrize(
+    "name", ["toy-source-free:target-only=3-1shot", "toy:target-only=3-1shot-source-free"]
+)
+def test_the_forms_of_a_suite_combine_in_any_order(toy, name):
+    suite = suite_named(name, Registry())
+    assert (suite.source_free, suite.shots, suite.split.target_only) == (True, 1, ("3",))
+
+
 def test_by_default_a_target_without_a_shift_leaves_the_model_alone():
     rows, labels = shifted(0, per_class=80)
     model = udabench.predict("linear", (rows[::2], labels[::2]), rows[1::4]).model
-    assert udabench.adapt(model, rows[3::4]).model.predictor is model.predictor
+    assert udabench.adapt(model, rows[3::4]).model.smoothing is None
 
 
 @pytest.mark.parametrize(
@@ -200,7 +240,8 @@ def test_by_default_a_target_without_a_shift_leaves_the_model_alone():
     [
         (["spl", "--model", "m.safetensors"], "cannot adapt a saved model", 2),
         (["source-only", "--model", "m.safetensors"], "cannot adapt a saved model", 2),
-        (["dann:steps=2", "--model", "m.safetensors"], "It reads the source", 1),
+        (["dann", "--model", "m.safetensors"], "cannot adapt a saved model", 2),
+        (["adda:steps=2", "--model", "m.safetensors"], "It reads the source", 1),
         (["--model", "m.safetensors", "--source", "t.npz"], "drop: source", 2),
         (["--model", "m.safetensors", "--save", "m.safetensors"], "m.safetensors", 2),
         ([], "needs a saved --model", 2),

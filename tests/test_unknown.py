@@ -262,6 +262,17 @@ def test_the_command_line_answers_unknown_and_so_does_its_saved_model():
     assert "Rename it" in cli("predict", "auto", *arguments, code=2).stderr
 
 
+def test_a_target_label_may_be_unknown():
+    source, (target, _) = animals(0, np.arange(80) % 4), animals(1)
+    predictions = udabench.predict(
+        "linear", source, target, unknown=True, target_labels={1: "unknown", 2: "cat"}
+    )
+    assert (predictions.labels[:2].tolist(), predictions.confidence[:2].tolist()) == (
+        ["unknown", "cat"],
+        [1, 1],
+    )
+
+
 @pytest.mark.reproduce
 @pytest.mark.parametrize("suite", ["office31-open", "office31-universal"])
 def test_the_h_scores_on_office31(office31, suite):

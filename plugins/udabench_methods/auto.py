@@ -53,7 +53,7 @@ class Auto(Shallow):
 
     @torch.no_grad()
     def fit(self, task: Task) -> udabench.Predictor:
-        if self.names and task.class_names and not hasattr(task, "source_labels"):
+        if self.names and not (task.source_free or hasattr(task, "source_labels")):
             return NameClassifier.of(task)
         sample = blocks.sample_of(len(task.target_features), _MOST_ROWS)
         task = replace(task, target_features=task.target_features[sample])

@@ -3,7 +3,7 @@
 import math
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from udabench import Task, blocks
 from udabench.blocks import NeighbourGraph, Views
@@ -48,7 +48,7 @@ def _weakly_claimed(task: Task, views: Views, neighbours: int) -> Tensor:
     """
     source, target = _places(views, task)
     classifier = fitted(source, task.source_labels, task, 10, torch.ones_like(source[:, 0]))
-    logits = nn.Linear.forward(classifier, target)
+    logits = classifier.logits(target)
     graph = NeighbourGraph(target, neighbours)
     best, second = graph.smooth(logits.topk(2).values).T
     split = _two_group_split(best)

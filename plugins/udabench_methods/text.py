@@ -10,7 +10,7 @@ from torch.nn.functional import normalize
 
 import udabench
 from udabench import ClassNames, Task, blocks
-from udabench.blocks import LinearClassifier, NeighbourBank, UnitLength, submodule_state
+from udabench.blocks import LinearClassifier, NeighbourBank, submodule_state
 from udabench_methods.baselines import Linear
 from udabench_methods.common import Shallow
 
@@ -51,7 +51,7 @@ class Blend(nn.Module):
         return cls(NameClassifier(state["by_name.names"]), linear, state["share"])
 
     def logits(self, rows: Tensor) -> Tensor:
-        return nn.Linear.forward(self.linear, UnitLength()(rows)) + self.share * self.by_name.logits(rows)
+        return self.linear.logits(normalize(rows)) + self.share * self.by_name.logits(rows)
 
     def forward(self, rows: Tensor) -> Tensor:
         return self.logits(rows).softmax(1)
@@ -146,8 +146,8 @@ class TransClip(WithNames):
             mixture.bias.copy_(-(mixture.weight * means).sum(1) / 2)
             logits = blend.logits(rows)
             for _ in range(5):
-                shares = (logits + shares[nearest].mean(1)).softmax(1)
-        bank.values = shares / nearest.shape[1]
+                shares = (logits + shares[nearest].sum(1) / self.neighbours).softmax(1)
+        bank.values = shares / self.neighbours
         return _Refined(blend, bank)
 
     def restore(self, state: Mapping[str, Tensor]) -> nn.Module:

@@ -75,13 +75,7 @@ class Lame(TrainingFree):
     @torch.no_grad()
     def adapt(self, model: Model, task: Task) -> udabench.Predictor:
         rows = model.embed(task.target_features[: NeighbourBank.MOST_ROWS])
-        logits = model.classifier(rows)
-        bank = NeighbourBank.of(rows, logits.softmax(1), self.neighbours)
-        nearest = bank.nearest(rows)
-        for _ in range(100):
-            before, bank.values = bank.values, (logits + bank.values[nearest].sum(1)).softmax(1)
-            if (bank.values - before).abs().max() < 1e-4:
-                break
+        bank = NeighbourBank.settled(rows, model.classifier(rows), self.neighbours)
         model.classifier = _WithNeighbours(model.classifier, bank)
         return model
 

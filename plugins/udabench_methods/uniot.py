@@ -1,6 +1,7 @@
 """UniOT."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -115,7 +116,7 @@ class UniOt(OpenSet):
 def _filled(model: Model, threshold: Tensor) -> tuple[Tensor, Tensor]:
     """The cosines of the queued rows and of their midpoints to the classes, and masses that sum to 1."""
     classes, present = (
-        normalize(model.get_parameter("classifier.weight")),
+        normalize(cast(CosineClassifier, model.classifier).weight),
         (model.queued_rows >= 0).to(model.queue),
     )
     cosines = model.queue @ classes.T

@@ -12,13 +12,13 @@ import torch
 from udabench.backbones.name import BackboneName, checked_scale
 from udabench.console import say, warn
 from udabench.datasets.names import counted, ordered, plain
-from udabench.devices import choose_device
+from udabench.devices import CPU, choose_device
 from udabench.errors import UsageError
 from udabench.importing.domains import files_of, refuse_one_array_twice
 from udabench.importing.reading import Data
 from udabench.importing.request import ReadingOptions, ReadRequest
 from udabench.methods.method import ClassNames
-from udabench.methods.settings import NEEDS_NAMES, MethodSpec, configure_one
+from udabench.methods.settings import MethodSpec, configure_one
 from udabench.plugins.code import folder_of, source_hashes
 from udabench.plugins.reads import locate, reads_of
 from udabench.plugins.registry import PluginFiles, Registry
@@ -34,7 +34,6 @@ from udabench.training.loss_method import device_for
 from udabench.training.source_free import adapter
 
 _WITH_TEXT = "clip-vit-b32"
-_ADAPTER = "lame"
 
 
 def predict(
@@ -131,16 +130,15 @@ def predict(
     classes = ordered(labelled.labels)
     _refuse_class_named_unknown(classes, unknown)
     numbers = {name: number for number, name in enumerate(classes)}
+    answers = [*classes, UNKNOWN] if unknown else classes
     given = (
-        {} if target_labels is None else read_target_labels(target_labels, unlabelled.rows, classes, request)
+        {} if target_labels is None else read_target_labels(target_labels, unlabelled.rows, answers, request)
     )
     labels = np.array([numbers[name] for name in labelled.labels])
     text = labelled.class_features
     class_names = None if text is None else ClassNames(classes, torch.from_numpy(text))
     problem = Problem(labelled.stored, labels, unlabelled.stored, scale, unknown, class_names)
     task, preparation = problem.prepared(given)
-    if chosen.needs_class_names and not task.class_names:
-        raise UsageError(f"{chosen.name} {NEEDS_NAMES}")
     width, columns, _ = labelled.rows.feature_columns
     backbone, similar = reader.exact_backbone, options.get("similar_labels")
     signature = Signature(_as_given(classes), width, columns, backbone, labelled.weights, similar, unknown)
@@ -184,7 +182,8 @@ def adapt(
         A file that `predict` saved, or the `model` of its result. It is left as it is.
     target : as for `predict`
     method : str or Method, optional
-        One that passes the source-free protocol. By default "lame", and then only if the target has a shift.
+        One that passes the source-free protocol. By default, the answers of neighbouring rows are made to
+        agree, and only if the target has a shift.
     save, settings, preset, seed, skip_broken, device, plugins, **options : as for `predict`
 
     Returns
@@ -199,15 +198,17 @@ def adapt(
     ['ill', 'well']
     """
     registry = Registry(plugins)
-    chosen = adapter(configure_one(method or _ADAPTER, registry.methods, settings or {}, preset))
-    method_device = device_for(chosen, choose_device(device))
+    if method is None and (settings or preset):
+        raise UsageError("Settings and presets need a METHOD to adapt with.")
+    chosen = adapter(configure_one(method, registry.methods, settings or {}, preset)) if method else None
+    method_device = device_for(chosen, choose_device(device)) if chosen else CPU
     file = None if isinstance(model, AdaptedModel) else model
     saved = model if isinstance(model, AdaptedModel) else load_model(model, plugins=plugins)
     saved = replace(saved, inputs=[*saved.inputs, *files_of(file, target, *registry.files)])
     if save:
-        check_savable(chosen, Path(save).expanduser(), saved.inputs)
+        check_savable(chosen or saved.method, Path(save).expanduser(), saved.inputs)
     samples = saved.read(target, device, skip_broken, options)
-    result = adapted_again(saved, chosen, samples, method_device, seed, only_if_moved=method is None)
+    result = adapted_again(saved, chosen, samples, method_device, seed)
     return _kept(result.label(samples), save)
 
 

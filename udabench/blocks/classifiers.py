@@ -68,6 +68,7 @@ class LinearClassifier(nn.Linear):
     `fit(rows, labels, c)` minimises c · (summed cross-entropy) + |W|² / 2 by L-BFGS, as scikit-learn does.
     With two classes it equals scikit-learn's at C = 2c, since that keeps only one row of W.
     `fit` also takes `weights` of shape (n,), which multiply the rows' cross-entropies.
+    `logits(rows)` gives what comes before the softmax.
     `restored(state)` rebuilds it from a `state_dict()`.
 
     Parameters
@@ -116,8 +117,11 @@ class LinearClassifier(nn.Linear):
         self.bias.copy_(bias)
         return self
 
+    def logits(self, features: Tensor) -> Tensor:
+        return super().forward(features)
+
     def forward(self, features: Tensor) -> Tensor:
-        return super().forward(features).softmax(1)
+        return self.logits(features).softmax(1)
 
 
 class LinearSvm(nn.Module):

@@ -59,7 +59,10 @@ class NeighbourBank(nn.Module):
     """Keeps rows with a value each. A call gives any rows the summed values of their nearest, by cosine.
 
     `NeighbourBank.of(rows, values, neighbours)` makes one, and `nearest(rows)` gives the neighbours' numbers.
-    A row that is in the bank is not its own neighbour.
+    A row that is in the bank is not its own neighbour, but its copies are.
+
+    `NeighbourBank.settled(rows, logits, neighbours)` makes one whose values are LAME's Z, the fixed point of
+    Z <- softmax(logits + the sum of Z over the neighbours). It takes fewer neighbours if the rows are few.
 
     Parameters
     ----------
@@ -94,11 +97,21 @@ class NeighbourBank(nn.Module):
     def of(cls, rows: Tensor, values: Tensor, neighbours: int) -> Self:
         return cls(normalize(rows), values, torch.tensor(neighbours, device=rows.device))
 
+    @classmethod
+    def settled(cls, rows: Tensor, logits: Tensor, neighbours: int) -> Self:
+        bank = cls.of(rows, logits.softmax(1), min(neighbours, len(rows) // (2 * logits.shape[1])))
+        nearest = bank.nearest(rows)
+        for _ in range(100):
+            before, bank.values = bank.values, (logits + bank.values[nearest].sum(1)).softmax(1)
+            if (bank.values - before).abs().max() < 1e-4:
+                break
+        return bank
+
     def nearest(self, rows: Tensor) -> Tensor:
-        count, found = max(1, min(int(self.neighbours), len(self.rows) - 1)), []
+        count, found = min(int(self.neighbours), len(self.rows) - 1), []
         for part in normalize(rows).split(_ROWS_AT_ONCE):
-            cosines = part @ self.rows.T
-            found.append(cosines.masked_fill_(cosines > 1 - 1e-5, -2).topk(count).indices)
+            cosines, numbers = (part @ self.rows.T).topk(count + 1)
+            found.append(torch.where(cosines[:, :1] > 1 - 1e-5, numbers[:, 1:], numbers[:, :-1]))
         return torch.cat(found)
 
     def forward(self, rows: Tensor) -> Tensor:

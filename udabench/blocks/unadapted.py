@@ -69,7 +69,7 @@ class Unadapted(nn.Module):
             for tested in folds[held_out].unique()[:, None] == folds:
                 trial = LinearClassifier(encoded.shape[1], num_classes)
                 trial.fit(encoded[~tested], labels[~tested], c, _ITERATIONS)
-                logits[tested] = nn.Linear.forward(trial, encoded[tested])
+                logits[tested] = trial.logits(encoded[tested])
             whole = LinearClassifier(encoded.shape[1], num_classes).requires_grad_(False)
             whole.fit(encoded, labels, c, 100)
             factor = _calibrating_factor(logits[held_out], labels[held_out])

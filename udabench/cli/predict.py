@@ -70,6 +70,8 @@ def predict(
     files = [os.path.realpath(file) for file in (output, report, choices["save"]) if file]
     if len(set(files)) < len(files):
         raise udabench.UsageError("-o, --report and --save each need a file of their own.")
+    if choices["classes"] and (report or suggest):
+        raise udabench.UsageError("--report and --suggest need a source, so they do not go with --classes.")
     choices["settings"] = parse_assignments(choices["settings"])
     if model:
         unwanted = _FOR_A_NEW_MODEL if adapt else [*_FOR_A_NEW_MODEL, *_FOR_ADAPTING]

@@ -17,8 +17,12 @@ Predictor = Callable[[Tensor], Tensor]
 If the task allows the answer "unknown", it may give that as one more column.
 """
 
-NO_SOURCE = "It reads the source, but here it must adapt with a model and the target alone."
-NO_TARGET = "It reads the target in the source phase, which must do without."
+NO_SOURCE = "It reads the source, but here it must do with the target, and a model or the classes' names."
+NO_TARGET = "It reads the source and the target together. A source-free method has one after the other."
+NEEDS_NAMES = (
+    "needs the features of the class names. Those come from images through a backbone with a text side, such "
+    "as --backbone clip-vit-b32, and are lost if the features are standardised."
+)
 
 
 class WithheldError(UdabenchError, AttributeError):

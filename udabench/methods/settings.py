@@ -26,11 +26,6 @@ from udabench.training.loss_method import LossMethod
 
 MethodSpec = str | Method | type[Method]
 
-NEEDS_NAMES = (
-    "cannot run without the features of the class names. Those come from images through a backbone with a "
-    "text side, such as --backbone clip-vit-b32, and are lost if the features are standardised."
-)
-
 
 @dataclass(frozen=True)
 class Variant:

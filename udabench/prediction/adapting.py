@@ -6,15 +6,16 @@ from functools import partial
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from udabench.console import say
+from udabench.console import say, warn
 from udabench.datasets.names import plain
-from udabench.errors import UdabenchError, UsageError
-from udabench.methods.method import ClassNames, Method, Task
-from udabench.methods.settings import NEEDS_NAMES
+from udabench.errors import UsageError, first_few
+from udabench.methods.method import NEEDS_NAMES, ClassNames, Method, Task
 from udabench.prediction.fitting import fit
 from udabench.prediction.samples import Reader, Samples
 from udabench.prediction.saved import AdaptedModel, Signature, probe_like
+from udabench.prediction.smoothing import Smoothing
 from udabench.suites.preparation import Preparation, content_order
 from udabench.training.loss_method import LossMethod
 from udabench.training.model import stock_head
@@ -57,24 +58,36 @@ def from_names(
 
 
 def adapted_again(
-    model: AdaptedModel,
-    method: LossMethod,
-    target: Samples,
-    device: torch.device,
-    seed: int,
-    only_if_moved: bool,
+    model: AdaptedModel, method: LossMethod | None, target: Samples, device: torch.device, seed: int
 ) -> AdaptedModel:
-    if model.signature.unknown:
-        raise UdabenchError('A model that answers "unknown" cannot be adapted. Fit it anew with the source.')
+    """Without a method, the model's answers are only smoothed. Any earlier smoothing is dropped."""
     preparation = model.preparation.for_domain(target.stored)
+    model = replace(model, preparation=preparation, smoothing=None, checked=(0, 0))
     rows = torch.from_numpy(preparation(target.stored)[content_order(target.rows.features)])
-    if only_if_moved and model.reference and not model.reference.evidence(rows).shift.found:
+    if method:
+        return _trained(model, method, rows, device, seed)
+    if model.reference and not model.reference.evidence(rows).shift.found:
         say("The target shows no shift from the source, so the model stays as it is.")
         return model
-    method = replace(method, head=stock_head(model.predictor) or method.head)
-    answers = torch.from_numpy(np.argmax(model.probabilities(rows), 1))
-    task = Task(rows, answers, rows, len(model.signature.classes))
-    say(f"Adapting the saved model with {method.name}.")
+    say("Adapting the saved model, by making neighbouring rows agree.")
+    smoothing = Smoothing.of(rows, torch.from_numpy(model.probabilities(rows)))
+    return replace(model, smoothing=smoothing, target_moved=True)
+
+
+def _trained(
+    model: AdaptedModel, method: LossMethod, rows: Tensor, device: torch.device, seed: int
+) -> AdaptedModel:
+    """A new head also learns the model's landmarks of the source, to keep classes that this target lacks."""
+    if model.signature.unknown:
+        raise UsageError('A model that answers "unknown" can be adapted only without a METHOD.')
+    classes, head = model.signature.classes, stock_head(model.predictor)
+    taught = torch.cat([rows, model.reference.landmarks]) if model.reference else rows
+    answers = torch.from_numpy(np.argmax(model.probabilities(taught), 1))
+    if not head and (lost := sorted(set(range(len(classes))) - set(answers.tolist()))):
+        warn(f"The adapted model will lack classes that no row has: {first_few(classes[n] for n in lost)}.")
+    method, task = replace(method, head=head or method.head), Task(taught, answers, rows, len(classes))
+    say(f"Adapting the saved model with {method.name}, on the {method.head} head.")
     predictor = fit(method, task, device, seed, partial(adapted, saved=model.predictor))
-    model = replace(model, method=method, predictor=predictor, preparation=preparation, device=device)
-    return replace(model, probe=probe_like(task), checked=(0, 0), target_moved=True)
+    return replace(
+        model, method=method, predictor=predictor, device=device, probe=probe_like(task), target_moved=True
+    )

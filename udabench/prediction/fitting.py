@@ -43,8 +43,7 @@ class Problem:
         task = Task(
             source, labels, target[order[~is_given]], classes, unknown=self.unknown, class_names=names
         )
-        if given:
-            rows = order[is_given]
+        if rows := [row for row in order[is_given] if given[row] < classes]:  # the others are "unknown"
             task = with_shots(task, target[rows], torch.tensor([given[row] for row in rows]))
         return task, preparation
 

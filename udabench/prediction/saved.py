@@ -31,13 +31,14 @@ from udabench.prediction.fitting import failures_explained
 from udabench.prediction.predictions import NO_REPORT, Predictions
 from udabench.prediction.reference import Reference
 from udabench.prediction.samples import Reader, Samples
+from udabench.prediction.smoothing import Smoothing
 from udabench.suites.preparation import Preparation, content_order
 from udabench.training.model import Head, blank_stock_model, head_state, stock_head, with_state
 from udabench.writing import check_output, write
 
 FORMAT_VERSION = 4
 _PROBE, _ANSWERS = "udabench/probe", "udabench/answers"
-_REFERENCE = "udabench/reference"
+_REFERENCE, _SMOOTHING = "udabench/reference", "udabench/smoothing"
 _PROBE_ROWS = 32
 _FEW_ROWS = 100  # too few to rule out the shift that the model's first target had
 _CANDIDATES = 10_000  # rows, among which some are suggested for labelling
@@ -71,6 +72,7 @@ class AdaptedModel:
     reference: Reference | None = field(repr=False)  # of the source, if it had one; formats 1 and 2 lack it
     checked: trust.Checked = field(default=(0, 0), repr=False)  # on its first target
     target_moved: bool = field(default=False, repr=False)  # whether its first target had a shift
+    smoothing: Smoothing | None = field(default=None, repr=False)  # follows the predictor
 
     def predict(
         self,
@@ -102,6 +104,8 @@ class AdaptedModel:
         own[list(given), list(given.values())] = 1
         with failures_explained(self.method):
             own[order] = self.probabilities(rows)
+        if self.smoothing:
+            own[order] = self.smoothing(rows, torch.from_numpy(own[order])).numpy()
         names, known = samples.rows.paths or range(1, len(own) + 1), own[order].argmax(1) < len(classes)
         if self.reference is None or not known.any():
             say(NO_REPORT)
@@ -146,8 +150,9 @@ class AdaptedModel:
             raise UdabenchError(
                 f"{self.method.name} cannot be saved, as it could not be loaded again: {problem}"
             ) from error
-        for name, tensor in (self.reference.state_dict() if self.reference else {}).items():
-            state[f"{_REFERENCE}.{name}"] = tensor.contiguous().clone()
+        for prefix, part in {_REFERENCE: self.reference, _SMOOTHING: self.smoothing}.items():
+            for name, tensor in (part.state_dict() if part else {}).items():
+                state[f"{prefix}.{name}"] = tensor.contiguous().clone()
         about = {
             "format_version": FORMAT_VERSION,
             "method": self.method.name,
@@ -208,12 +213,16 @@ def load_model(path: str | Path, *, plugins: PluginFiles = ()) -> AdaptedModel:
         probe = state.get(_PROBE, torch.ones(1, signature.width))
         kept = submodule_state(state, _REFERENCE)
         reference = Reference.restored(kept) if kept else None
-        state = {name: tensor for name, tensor in state.items() if not name.startswith(_REFERENCE)}
+        kept = submodule_state(state, _SMOOTHING)
+        smoothing = Smoothing.restored(kept) if kept else None
+        state = {
+            name: value for name, value in state.items() if not name.startswith((_REFERENCE, _SMOOTHING))
+        }
         predictor = _rebuilt(method, about.get("head"), state, signature)
-        first_target = tuple(about.get("checked", (0, 0))), bool(about.get("target_moved"))
+        of_target = tuple(about.get("checked", (0, 0))), bool(about.get("target_moved")), smoothing
     files = registry.files
     return AdaptedModel(
-        method, predictor, preparation, signature, files, CPU, probe, files, reference, *first_target
+        method, predictor, preparation, signature, files, CPU, probe, files, reference, *of_target
     )
 
 

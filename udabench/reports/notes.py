@@ -14,6 +14,7 @@ from udabench.records.row_names import (
     assignments,
     unmarked,
 )
+from udabench.suites.suite import SOURCE_FREE
 
 Rows = Mapping[str, Sequence[Record]]  # by label
 
@@ -80,6 +81,8 @@ def _searches(rows: Rows) -> Iterator[str]:
             sizes.add(selection.get("candidates", 1))
     if sentences:
         sentences.append("Each task and seed chooses for itself, and its Time covers all of its candidates.")
+        if any(SOURCE_FREE in first.remarks for first, *_ in rows.values()):
+            sentences.append("Unlike the methods, the validators had the source beside the target.")
         if len(sizes) > 1:
             sentences.append("Not all rows had as many settings to choose from.")
         yield " ".join(dict.fromkeys(sentences))

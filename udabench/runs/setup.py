@@ -11,9 +11,10 @@ from udabench.arguments import listed
 from udabench.backbones.name import checked_scale
 from udabench.console import progress_bar, say
 from udabench.devices import candidate_devices
-from udabench.errors import UsageError, first_few, refuse_unknown
+from udabench.errors import UsageError, refuse_unknown
 from udabench.features.finder import FeatureRequest
-from udabench.methods.settings import NEEDS_NAMES, MethodSpec, Variant, configure, settings_of
+from udabench.methods.method import NEEDS_NAMES
+from udabench.methods.settings import MethodSpec, Variant, configure, settings_of
 from udabench.plugins.reads import locate
 from udabench.plugins.registry import PluginFiles, Registry
 from udabench.records.record import Record
@@ -121,7 +122,7 @@ class Setup:
         if (count := len(variants) * len(self.resolved.tasks) * self._seeds) > MAX_RUNS:
             raise UsageError(f"That makes {count:,} runs; one command does at most {MAX_RUNS:,}.")
         if needy := [variant.method.name for variant in variants if not self._can_run(variant)]:
-            raise UsageError(f"{first_few(needy)} {NEEDS_NAMES}")
+            raise UsageError(f"{needy[0]} {NEEDS_NAMES}")
         return plan_runs(variants, self.resolved, self._seeds, self._plugins, frozenset(keep))
 
     def run(self, variants: Sequence[Variant], keep: Iterable[str] = ()) -> list[Record]:
@@ -130,7 +131,7 @@ class Setup:
 
     def _can_run(self, variant: Variant) -> bool:
         return not variant.method.needs_class_names or all(
-            t.class_names() for t in self.resolved.tasks.values()
+            files.may_have_class_names for files in self.resolved.tasks.values()
         )
 
     def complete(self, runs: Sequence[Run], store: Store, noun: str = "runs") -> list[Record]:

@@ -23,7 +23,7 @@ def _partial(suite: Suite, kept: tuple[str, ...], **sizes: int) -> Suite:
 
 
 def _with_unknown(suite: Suite, kind: str, split: Split, citation: str) -> Suite:
-    return replace(suite, name=f"{suite.name}-{kind}", split=split, metric="h_score", citation=citation)
+    return replace(suite, name=f"{suite.name}-{kind}", split=split, metric="", citation=citation)
 
 
 # The shared 300 steps of 128 rows are 14 passes over Office-31's largest domain. Larger datasets get

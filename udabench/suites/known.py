@@ -40,15 +40,17 @@ def _form(name: str, suites: Mapping[str, Suite]) -> Suite:
     if name in suites:
         return suites[name]
     if few := re.fullmatch(r"(.+)-([1-9]\d{0,3})shot", name):
-        return replace(_form(few[1], suites), name=name, shots=int(few[2]))
+        if (suite := _form(few[1], suites)).shots:
+            raise UsageError(f"{few[1]} has shots already.")
+        return replace(suite, name=name, shots=int(few[2]))
+    if _SOURCE_FREE in name:
+        return replace(_form(name.replace(_SOURCE_FREE, "", 1), suites), name=name, source_free=True)
     base, *parts = name.split(":")
     if parts:
         suite, split = _form(base, suites), Split.parse(parts)
         if suite.split.named or suite.target_classes:
             raise UsageError(f"{base} has a split of its own. Start from {suite.dataset}.")
-        return replace(suite, name=name, split=split, metric="h_score" if split.target_only else suite.metric)
-    if name.endswith(_SOURCE_FREE):
-        return replace(_form(name.removesuffix(_SOURCE_FREE), suites), name=name, source_free=True)
+        return replace(suite, name=name, split=split, metric="" if split.target_only else suite.metric)
     raise unknown("suite", name, suites)
 
 

@@ -12,7 +12,7 @@ from udabench.features.finder import FeatureFinder, FeatureRequest, needs_publis
 from udabench.features.imported import dataset_named
 from udabench.importing.published import offer_features
 from udabench.plugins.registry import Registry
-from udabench.suites.suite import NOT_THE_BUILT_IN, Pair, Suite, select_pairs
+from udabench.suites.suite import NOT_THE_BUILT_IN, SOURCE_FREE, Pair, Suite, select_pairs
 from udabench.suites.tasks import Sources, TaskFiles
 
 
@@ -40,7 +40,7 @@ def resolve(suite: Suite, tasks: Iterable[str], request: FeatureRequest, registr
         given = f"{counted(suite.shots, 'labelled target row')} of each class, but at most half of a class"
         general.append(f"Uses target labels: every method was given {given}. Those are not scored.")
     if suite.source_free:
-        general.append("Source-free: no method had the source and the target at once.")
+        general.append(SOURCE_FREE)
 
     scale = features.backbone.scale or (suite.scale if features.any_imported else "none")
     ready, remarks = {}, {}

@@ -14,6 +14,7 @@ Pair = tuple[str, str]  # source and target; several sources are joined by `+`
 
 MAX_SHOTS = 9999
 NOT_THE_BUILT_IN = "This {} is a dataset of your own, not the built-in one."  # a remark in its records
+SOURCE_FREE = "Source-free: after the source phase, methods were given their model and the target only."
 
 
 @dataclass(frozen=True)

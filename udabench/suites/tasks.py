@@ -80,10 +80,11 @@ class TaskFiles:
     def unknown(self) -> bool:
         return bool(self.source.split.target_only)
 
-    def class_names(self) -> ClassNames | None:
-        """Rows that were standardised are no longer in the space of the names."""
-        in_their_space = Preparation(self.scale).keeps_directions and not self.histograms
-        return self.source.class_names() if in_their_space else None
+    @property
+    def may_have_class_names(self) -> bool:
+        """Standardised rows have left the space of the names. Only the rows settle the scale `auto`."""
+        in_their_space = self.scale == "auto" or Preparation(self.scale).keeps_directions
+        return in_their_space and not self.histograms and self.source.class_names() is not None
 
     @property
     def digests(self) -> dict[str, str]:
@@ -142,7 +143,7 @@ class TaskFiles:
         shared = np.isin(np.array(contents[(self.test or self.target).domain])[answer_key.rows], known)
 
         blocks = [preparation.for_domain(source)(source) for source in sources]
-        several = len(blocks) > 1
+        several, has_names = len(blocks) > 1, self.may_have_class_names and preparation.keeps_directions
         task = Task(
             torch.from_numpy(np.concatenate(blocks) if several else blocks[0]),
             torch.from_numpy(np.concatenate(labels)),
@@ -150,7 +151,7 @@ class TaskFiles:
             len(self.source.classes),
             source_domains=torch.repeat_interleave(torch.tensor(list(map(len, blocks)))) if several else None,
             unknown=self.unknown,
-            class_names=self.class_names(),
+            class_names=self.source.class_names() if has_names else None,
             source_free=self.source_free,
         )
         if given.any():

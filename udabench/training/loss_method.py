@@ -175,31 +175,29 @@ class LossMethod(Method):
 
     def _fit_single(self, models: list[Model], tasks: Sequence[Task]) -> list[Model]:
         (model,), (task,) = models, tasks
-        stages = self.stages_for(task)
+        stages = self._stages_for(task)
         if saves_time(model, task, stages, self.batch_size):
             with suppress(WeightsNeeded):
                 dual = DualForm(model, task)
-                return self.train_through(stages, [model], tasks, Single(model, dual), dual)
+                return self._train(stages, [model], tasks, Single(model, dual), dual)
             model = self.new_model(task)
-        return self.train_through(self.stages_for(task), [model], tasks, Single(model))
+        return self._train(self._stages_for(task), [model], tasks, Single(model))
 
     def _fit_stack(self, models: list[Model], tasks: Sequence[Task]) -> list[Model]:
         try:
-            return self.train_through(
-                self.stages_for(tasks[0]), models, tasks, Stack(models, watch_for_draws=False)
+            return self._train(
+                self._stages_for(tasks[0]), models, tasks, Stack(models, watch_for_draws=False)
             )
         except RuntimeError as error:
             if not is_refused_draw(error):
                 raise
         models = [self.new_model(task) for task in tasks]
-        return self.train_through(
-            self.stages_for(tasks[0]), models, tasks, Stack(models, watch_for_draws=True)
-        )
+        return self._train(self._stages_for(tasks[0]), models, tasks, Stack(models, watch_for_draws=True))
 
-    def stages_for(self, task: Task) -> Sequence[Stage]:
-        return source_free_stages(self.stages(), self.source_stage()) if task.source_free else self.stages()
+    def _stages_for(self, task: Task) -> Sequence[Stage]:
+        return source_free_stages(self.stages()) if task.source_free else self.stages()
 
-    def train_through(
+    def _train(
         self,
         stages: Sequence[Stage],
         models: list[Model],
@@ -219,9 +217,12 @@ class LossMethod(Method):
                 "training": {"budget": self.steps, "steps": history.steps, "updates": history.updates},
                 "idle_terms": history.idle_terms(run) if self._has_own_loss() else [],
             }
-            if tasks[run].unknown and type(self).unknown_score is not LossMethod.unknown_score:
+            if self._answers_unknown(tasks[run]):
                 answering_unknown(model, self._doubt)
         return [model.eval() for model in models]
+
+    def _answers_unknown(self, task: Task) -> bool:
+        return task.unknown and type(self).unknown_score is not LossMethod.unknown_score
 
     def _doubt(self, model: Model, features: Tensor) -> Tensor:
         doubt = self.unknown_score(Batch(model, features, {}))

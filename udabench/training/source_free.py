@@ -6,10 +6,25 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from udabench.errors import UsageError
-from udabench.methods.method import Method, Predictor, Task, WithheldError, without_source, without_target
+from udabench.methods.method import (
+    NEEDS_NAMES,
+    Method,
+    Predictor,
+    Task,
+    WithheldError,
+    without_source,
+    without_target,
+)
 from udabench.training.loss_method import LossMethod, uses_shared_loop
-from udabench.training.model import Model, head_state, stock_head, teacher_of, undo_eval, with_state
-from udabench.training.source_guard import source_free_stages
+from udabench.training.model import (
+    Model,
+    answering_unknown,
+    head_state,
+    stock_head,
+    teacher_of,
+    undo_eval,
+    with_state,
+)
 from udabench.training.stack import Single
 from udabench.training.stages import Stage
 
@@ -48,8 +63,12 @@ class SourceFreeMethod(LossMethod):
         return [self.source_stage()]
 
     def fit(self, task: Task) -> Predictor:  # type: ignore[override]
-        model = super().fit(replace(task, source_free=True))
+        model = super().fit(replace(task, source_free=True, unknown=False))
         predictor = self.adapt(model, without_source(task))
+        if self._answers_unknown(task):
+            if not isinstance(predictor, Model):
+                raise TypeError("`unknown_score` needs `adapt` to return the model.")
+            answering_unknown(predictor, self._doubt)
         with suppress(AttributeError):  # so that its time includes a source phase that another run paid for
             predictor.shared_seconds = model.shared_seconds  # type: ignore[attr-defined]
         return predictor
@@ -57,13 +76,18 @@ class SourceFreeMethod(LossMethod):
 
 def fit_by_the_rules(method: Method, task: Task) -> Predictor:
     """The shared loop guards the source itself. Any other `fit` may then see either domain, but not both."""
+    if method.needs_class_names and not task.class_names:
+        raise UsageError(f"It {NEEDS_NAMES}")
     if not len(task.source_labels):
         return method.fit(without_source(task))
     if not task.source_free or uses_shared_loop(method) or type(method).fit is SourceFreeMethod.fit:
         return method.fit(task)
-    with suppress(WithheldError):
+    try:
         return method.fit(without_target(task))
-    return method.fit(without_source(task))
+    except WithheldError as error:
+        with suppress(WithheldError):
+            return method.fit(without_source(task))
+        raise error
 
 
 def adapted(method: Method, task: Task, saved: Predictor) -> Predictor:
@@ -85,14 +109,14 @@ def adapted(method: Method, task: Task, saved: Predictor) -> Predictor:
     undo_eval(model)
     if teacher := teacher_of(model):
         teacher.load_state_dict(state, strict=False)
-    _, *stages = method.stages_for(task)
-    return method.train_through([Stage(0, []), *stages], [model], [task], Single(model))[0]
+    _, *stages = method._stages_for(task)
+    return method._train([Stage(0, []), *stages], [model], [task], Single(model))[0]
 
 
 def adapter(method: Method) -> LossMethod:
     """The method, if it has a phase after the source's."""
     if isinstance(method, SourceFreeMethod):
         return method
-    if uses_shared_loop(method) and len(source_free_stages(method.stages(), method.source_stage())) > 1:
+    if uses_shared_loop(method) and len(method.stages()) > 1:
         return method
     raise UsageError(f"{method.name} cannot adapt a saved model. Choose one of the family source-free.")

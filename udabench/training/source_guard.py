@@ -20,10 +20,8 @@ class _Withheld:
         raise WithheldError(self._message)
 
 
-def source_free_stages(stages: Sequence[Stage], source_stage: Stage) -> list[Stage]:
-    """The source phase is the first stage if that has the losses of `source_stage`, and else comes before."""
-    if [update.loss for update in stages[0].updates] != [update.loss for update in source_stage.updates]:
-        stages = [source_stage, *stages]
+def source_free_stages(stages: Sequence[Stage]) -> list[Stage]:
+    """The first stage is the source phase."""
     first, *others = stages
     first = first if first.shared_as else _guarded(first, _without_target)
     return [first, *(_guarded(stage, without_source_batch) for stage in others)]
