@@ -126,7 +126,7 @@ def test_lr_decay_slows_every_optimiser_of_every_stage(name):
     for settings in [{}, *BUILT_IN[name].presets.values()]:
         constant, decayed = (BUILT_IN[name](**settings | {"lr_decay": decay}) for decay in (0.0, 20.0))
         factors = [1 / 8] * len(constant.stages())  # (1 + 20 · 0.75)^-0.75
-        if name == "shot":
+        if name in ("shot", "nrc", "aad"):
             factors[0] = 1  # it starts from the model of source-only
         rates = rates_at(0.75, constant), rates_at(0.75, decayed)
         for factor, before, after in zip(factors, *rates, strict=True):

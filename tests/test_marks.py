@@ -51,7 +51,7 @@ def notes(results):
 @pytest.mark.parametrize(
     "suite",
     [
-        *sorted({suite for panel in PANELS.values() for suite in panel}),
+        *sorted({suite.partition(":")[0] for panel in PANELS.values() for suite in panel}),
         *("office31-multi", "office31-refurb", "office-caltech10-surf", "office-caltech10-decaf", "digits"),
     ],
 )

@@ -53,14 +53,17 @@ def test_a_run_is_scored_over_the_targets_classes(source_classes, target_classes
     (run,) = runs("1nn", *ONE, "--task", "a:b")
     predicted, labels = Store.of("toy").arrays(run["key"])["predicted"], domains["b"]["labels"]
     assert set(predicted) != set(labels)
-    assert {name: run[name] for name in METRICS} == pytest.approx(by_sklearn(predicted, labels))
+    assert {name: run[name] for name in METRICS if run[name] is not None} == pytest.approx(
+        by_sklearn(predicted, labels)
+    )
 
 
 def test_each_metric_is_a_field_of_records_and_of_their_listings(toy):
     assert METRICS.keys() <= {field.name for field in fields(Record)}
-    run, _ = runs("1nn", *ONE)
-    line, _ = csv.DictReader(io.StringIO(cli("report", *ONE, "--format", "csv").stdout))
-    frame = udabench.report("toy").to_frame().set_index("key")
+    suite = "toy:target-only=3"
+    run, _ = runs("linear", "--suite", suite, "--seeds", 1)
+    line, _ = csv.DictReader(io.StringIO(cli("report", "--suite", suite, "--format", "csv").stdout))
+    frame = udabench.report(suite).to_frame().set_index("key")
     for name in METRICS:
         assert float(line[name]) == frame[name][line["key"]]
         assert run[name] == frame[name][run["key"]]

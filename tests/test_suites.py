@@ -30,7 +30,7 @@ def test_every_suite_runs_and_says_that_made_up_data_is_not_standard(name):
     arrays = {"features": np.abs(features), "labels": labels}
     import_arrays(dataset.name, alike(suite.domains(pair), arrays), suite.backbone)
     results = udabench.run("1nn", name, tasks=[":".join(pair)], seeds=1, jobs=1)
-    assert results.records[0].accuracy == 100
+    assert getattr(results.records[0], "known_recall" if suite.split.target_only else "accuracy") == 100
     assert "Non-standard data" in results.format()
     assert {domain for task in suite.tasks for domain in suite.domains(task)} <= set(dataset.domain_names)
 

@@ -151,10 +151,11 @@ class Etn(Judged):
     """Weigh source rows by a judge of domains that also knows the classes.
 
         r_c = exp(a_c) / (classes + sum exp(a)),   s = sum r,   w = 1 - s on the source, scaled to a mean of 1
-        L = mean w · CE + 2 · DANN with w + entropy_weight · mean_t H(p)
+        L = mean w · CE + 2 · DANN with w + entropy_weight · ramp · mean_t H(p)
                + judge_weight · BCE(s, domain) + mean_s BCE(r, y)
 
-    The judge's logits a send no gradient to the encoder. Source batches are class-balanced.
+    The judge's logits a send no gradient to the encoder. Source batches are class-balanced. The ramp on
+    the entropy is not the paper's, and is there for the reason that `san` gives.
     """
 
     name = "etn"
@@ -168,6 +169,7 @@ class Etn(Judged):
     tuning_panel = "partial"
 
     head: Head = "mlp"
+    lr: float = 0.003
     weight: float = 1.0
     entropy_weight: float = 0.2
     judge_weight: float = 20.0
@@ -189,7 +191,7 @@ class Etn(Judged):
         return {
             "cross_entropy": (weights * cross_entropy(source.logits, source.labels, reduction="none")).mean(),
             "domain": 2 * self.domain_loss(source, target, progress, _with_target_weights(weights)),
-            "entropy": self.entropy_weight * blocks.entropy(target.probs).mean(),
+            "entropy": self.entropy_weight * blocks.ramp(progress) * blocks.entropy(target.probs).mean(),
             "judge": capped(judge, 1 + self.judge_weight),
         }
 
