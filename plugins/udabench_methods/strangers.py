@@ -57,7 +57,10 @@ def _weakly_claimed(task: Task, views: Views, neighbours: int) -> Tensor:
     members = blocks.one_hot(graph.smooth(logits.softmax(1)).argmax(1), task.num_classes).to(logits)
     if blocks.masked_mean((graph.mean(members) * members).sum(1), best <= split) > 0.97:
         return best <= cautious
-    return best <= split.lerp(cautious, between(float(low / high.clamp(min=1e-9)), 0.31, 0.37))
+    closed = 0.3 + 0.35 / task.num_classes**0.5  # about the least ratio that closed sets give
+    return best <= split.lerp(
+        cautious, between(float(low / high.clamp(min=1e-9)), closed - 0.05, closed + 0.01)
+    )
 
 
 def _places(views: Views, task: Task) -> tuple[Tensor, Tensor]:
