@@ -13,7 +13,7 @@ _LEAST_CLASSES = 16  # that the views are made for, since the target may have mo
 
 
 def views_for_unknown(task: Task, aligned: bool) -> Views:
-    weights = torch.ones_like(task.source_features[:, 0]) if aligned else None
+    weights = _balancing(task) if aligned else None
     return Views.of(
         task.source_features, task.target_features, max(_LEAST_CLASSES, task.num_classes), weights
     )
@@ -44,10 +44,10 @@ def _weakly_claimed(task: Task, views: Views, neighbours: int) -> Tensor:
 
     A row's second logit shows what a class that it does not belong to gives it. If the lower of two groups
     of rows gets little more than that, the whole group is unknown. Otherwise only the lowest rows are.
-    So too if that group's neighbours all agree on their classes, as known classes that have moved far do.
+    None is if that group's neighbours all agree on their classes, as known classes that have moved far do.
     """
     source, target = _places(views, task)
-    classifier = fitted(source, task.source_labels, task, 10, torch.ones_like(source[:, 0]))
+    classifier = fitted(source, task.source_labels, task, 10, _balancing(task))
     logits = classifier.logits(target)
     graph = NeighbourGraph(target, neighbours)
     best, second = graph.smooth(logits.topk(2).values).T
@@ -56,11 +56,16 @@ def _weakly_claimed(task: Task, views: Views, neighbours: int) -> Tensor:
     cautious = _where_most_are_like(second, best).minimum(split)
     members = blocks.one_hot(graph.smooth(logits.softmax(1)).argmax(1), task.num_classes).to(logits)
     if blocks.masked_mean((graph.mean(members) * members).sum(1), best <= split) > 0.97:
-        return best <= cautious
+        return torch.zeros_like(members[:, 0], dtype=torch.bool)
     closed = 0.3 + 0.35 / task.num_classes**0.5  # about the least ratio that closed sets give
     return best <= split.lerp(
         cautious, between(float(low / high.clamp(min=1e-9)), closed - 0.05, closed + 0.01)
     )
+
+
+def _balancing(task: Task) -> Tensor:
+    """Weights for the source's rows, since a rare class would get low logits, as an unknown one does."""
+    return 1 / task.source_labels.bincount()[task.source_labels].to(task.source_features)
 
 
 def _places(views: Views, task: Task) -> tuple[Tensor, Tensor]:
