@@ -56,7 +56,8 @@ class Auto(Shallow):
         if self.names and not (task.source_free or hasattr(task, "source_labels")):
             return NameClassifier.of(task)
         sample = blocks.sample_of(len(task.target_features), _MOST_ROWS)
-        task = replace(task, target_features=task.target_features[sample])
+        names = task.class_names if self.names else None
+        task = replace(task, target_features=task.target_features[sample], class_names=names)
         if not task.unknown:
             return self.among_known(task)
         views = views_for_unknown(task, aligned=True)
@@ -69,7 +70,7 @@ class Auto(Shallow):
 
     def among_known(self, task: Task) -> nn.Module:
         by_rows = self.by_rows(task)
-        return with_names(by_rows, task) if self.names and task.class_names else by_rows
+        return with_names(by_rows, task) if task.class_names else by_rows
 
     def by_rows(self, task: Task) -> nn.Module:
         views = Views.of(task.source_features, task.target_features, task.num_classes)

@@ -8,6 +8,7 @@ from torch import Tensor
 from udabench import Task, blocks
 from udabench.blocks import NeighbourGraph, Views
 from udabench_methods.ballot import between, fitted
+from udabench_methods.text import NameClassifier
 
 _LEAST_CLASSES = 16  # that the views are made for, since the target may have more than the source
 
@@ -44,7 +45,6 @@ def _weakly_claimed(task: Task, views: Views, neighbours: int) -> Tensor:
 
     A row's second logit shows what a class that it does not belong to gives it. If the lower of two groups
     of rows gets little more than that, the whole group is unknown. Otherwise only the lowest rows are.
-    None is if that group's neighbours all agree on their classes, as known classes that have moved far do.
     """
     source, target = _places(views, task)
     classifier = fitted(source, task.source_labels, task, 10, _balancing(task))
@@ -55,12 +55,22 @@ def _weakly_claimed(task: Task, views: Views, neighbours: int) -> Tensor:
     low, high = (blocks.masked_mean(best, group) - second.mean() for group in (best <= split, best > split))
     cautious = _where_most_are_like(second, best).minimum(split)
     members = blocks.one_hot(graph.smooth(logits.softmax(1)).argmax(1), task.num_classes).to(logits)
-    if blocks.masked_mean((graph.mean(members) * members).sum(1), best <= split) > 0.97:
-        return torch.zeros_like(members[:, 0], dtype=torch.bool)
+    if _looks_known(best <= split, members, graph, task):
+        return torch.zeros_like(best, dtype=torch.bool)
     closed = 0.3 + 0.35 / task.num_classes**0.5  # about the least ratio that closed sets give
     return best <= split.lerp(
         cautious, between(float(low / high.clamp(min=1e-9)), closed - 0.05, closed + 0.01)
     )
+
+
+def _looks_known(group: Tensor, members: Tensor, graph: NeighbourGraph, task: Task) -> bool:
+    """Whether neighbours, or the classes' names, confirm the classes that a group of rows got."""
+    if blocks.masked_mean((graph.mean(members) * members).sum(1), group) > 0.97:
+        return True
+    if not task.class_names:
+        return False
+    by_name = NameClassifier.of(task)(task.target_features).argmax(1, keepdim=True)
+    return bool(blocks.masked_mean(members.gather(1, by_name)[:, 0], group) > 0.8)
 
 
 def _balancing(task: Task) -> Tensor:
