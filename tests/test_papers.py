@@ -181,7 +181,7 @@ def test_deepjdot_leaves_out_the_matches_that_unequal_classes_force():
     logits = 20 * rows[[0, 0, 0, 1]]
     target = SimpleNamespace(embedding=rows[[0, 0, 0, 1]], logits=logits, probs=logits.softmax(1))
     whole, trimmed = (
-        DeepJdot(alpha=1, label_weight=1, trim=trim).loss(source, target, 0)["transport"]
+        DeepJdot(alpha=1, label_weight=1, trim=trim).loss(source, target, torch.tensor(1.0))["transport"]
         for trim in (False, True)
     )
     assert (whole.item(), trimmed.item()) == pytest.approx(((2 + 20) / 4, 0), abs=1e-4)

@@ -18,9 +18,9 @@ class DeepJdot(DeepWithSolver):
     The plan is the exact one for C, and carries no gradient. Source batches are class-balanced.
 
     So the plan must send some rows to wrong classes wherever the target's classes are unequal, and training
-    on those matches does harm. `trim`, which is not in the paper, keeps only the cheapest matches: as many
-    as could pair a source row with a target row that is predicted in its class. The preset is the authors'
-    recipe for SVHN to MNIST, without it.
+    on those matches does harm. `trim`, which is not in the paper, keeps only the matches whose target row is
+    predicted in the source row's class, and ramps them up, since a fresh head predicts at random. The preset
+    is the authors' recipe for SVHN to MNIST, without it.
     """
 
     name = "deepjdot"
@@ -41,8 +41,8 @@ class DeepJdot(DeepWithSolver):
     }
     main_weights = {"alpha": 0.01, "label_weight": 0.1}
 
-    alpha: float = 0.01
-    label_weight: float = 0.1
+    alpha: float = 0.03
+    label_weight: float = 0.3
     trim: bool = True
 
     def schedule(self, progress: float) -> float:
@@ -55,11 +55,9 @@ class DeepJdot(DeepWithSolver):
 
     def loss(self, source: Batch, target: Batch, progress: Tensor) -> Terms:
         cost = self.cost(source, target)
-        matches = (self.plan(cost) * cost).sum(0)  # by target row
+        matches = self.plan(cost) * cost
         if self.trim:
-            known = blocks.one_hot(source.labels, source.model.num_classes).sum(0)
-            guessed = blocks.one_hot(target.probs.argmax(1), source.model.num_classes).sum(0)
-            matches = matches * (matches.argsort().argsort() < known.minimum(guessed).sum())
+            matches = matches * (source.labels[:, None] == target.probs.argmax(1)) * blocks.ramp(progress)
         return {"transport": matches.sum()}
 
     def cost(self, source: Batch, target: Batch) -> Tensor:

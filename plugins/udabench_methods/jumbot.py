@@ -30,6 +30,7 @@ class Jumbot(DeepJdot):
     presets["paper-partial"] |= {"alpha": 0.003, "label_weight": 0.75, "tau": 0.06, "weight": 10.0}
     main_weights = {"weight": 1.0}
 
+    alpha: float = 0.01
     label_weight: float = 0.5
     weight: float = 3.0
     epsilon: float = 0.01

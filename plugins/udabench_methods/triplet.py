@@ -49,14 +49,15 @@ class Triplet(Deep):
 class TripDa(Triplet):
     """Joint MMD, plus triplets over source and confidently pseudo-labelled target rows.
 
-        L = CE + mmd_weight · JMMD + weight · triplet loss
+        L = CE + mmd_weight · ramp · JMMD + weight · triplet loss
 
     Reconstructed from descriptions, since neither its text nor its code was at hand. For the share
     `warm_up` of training only JMMD adapts, as in its first stage. Then target rows join the triplets if
     their prediction in the current batch passes `threshold`.
 
     Its batches hold equally many rows of each class, by the target's pseudo-labels. Here the rows of JMMD
-    are weighted to the same effect, since otherwise it moves rows between classes of unequal sizes.
+    are weighted to the same effect, since otherwise it moves rows between classes of unequal sizes. The
+    ramp keeps a fresh head's pseudo-labels from deciding those weights.
     """
 
     name = "tripda"
@@ -79,7 +80,7 @@ class TripDa(Triplet):
         jmmd = blocks.joint_mmd(source.embedding, target.embedding, source.probs, target.probs, weights)
         confident = (target.probs.amax(1) >= self.threshold) & (progress >= self.warm_up)
         rows, labels, kept = pseudo_labelled(source, target, confident)
-        return {"jmmd": self.mmd_weight * jmmd} | self.triplets(rows, labels, kept)
+        return {"jmmd": self.mmd_weight * blocks.ramp(progress) * jmmd} | self.triplets(rows, labels, kept)
 
 
 def _balancing_weights(source: Batch, target: Batch) -> Tensor:
