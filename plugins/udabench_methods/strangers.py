@@ -58,9 +58,8 @@ def _weakly_claimed(task: Task, views: Views, neighbours: int) -> Tensor:
     if _looks_known(best <= split, members, graph, task):
         return torch.zeros_like(best, dtype=torch.bool)
     closed = 0.3 + 0.35 / task.num_classes**0.5  # about the least ratio that closed sets give
-    return best <= split.lerp(
-        cautious, between(float(low / high.clamp(min=1e-9)), closed - 0.05, closed + 0.01)
-    )
+    caution = between(float(low / high.clamp(min=1e-9)), closed - 0.05, closed + 0.01)
+    return best <= split.lerp(cautious, caution)
 
 
 def _looks_known(group: Tensor, members: Tensor, graph: NeighbourGraph, task: Task) -> bool:
@@ -85,10 +84,9 @@ def _places(views: Views, task: Task) -> tuple[Tensor, Tensor]:
 def _two_group_split(scores: Tensor) -> Tensor:
     """Otsu's threshold, which leaves the least variance within the groups."""
     ordered = scores.sort().values
-    counts = torch.arange(1, len(scores) + 1).to(scores)
-    between_groups = (ordered - ordered.mean()).cumsum(0).square() / (counts * (len(scores) - counts)).clamp(
-        min=1
-    )
+    below = torch.arange(1, len(scores) + 1).to(scores)
+    pairs = (below * (len(scores) - below)).clamp(min=1)
+    between_groups = (ordered - ordered.mean()).cumsum(0).square() / pairs
     return ordered[between_groups.argmax()]
 
 

@@ -50,7 +50,7 @@ class LossMethod(Method):
     nesterov : bool
         Whether SGD's momentum is Nesterov's.
     head : {"mlp", "bottleneck", "linear", "sigmoid", "lenet"}
-        The encoder: two layers; one with batch norm, alone or with sigmoids; or a LeNet for grey images.
+        The encoder. `docs/running.md` gives the layers of each.
     head_dropout : float
         The share of the embedding that is dropped while training.
     precision : {"auto", "float32"}
@@ -181,18 +181,17 @@ class LossMethod(Method):
                 dual = DualForm(model, task)
                 return self._train(stages, [model], tasks, Single(model, dual), dual)
             model = self.new_model(task)
-        return self._train(self._stages_for(task), [model], tasks, Single(model))
+        return self._train(stages, [model], tasks, Single(model))
 
     def _fit_stack(self, models: list[Model], tasks: Sequence[Task]) -> list[Model]:
+        stages = self._stages_for(tasks[0])
         try:
-            return self._train(
-                self._stages_for(tasks[0]), models, tasks, Stack(models, watch_for_draws=False)
-            )
+            return self._train(stages, models, tasks, Stack(models, watch_for_draws=False))
         except RuntimeError as error:
             if not is_refused_draw(error):
                 raise
         models = [self.new_model(task) for task in tasks]
-        return self._train(self._stages_for(tasks[0]), models, tasks, Stack(models, watch_for_draws=True))
+        return self._train(stages, models, tasks, Stack(models, watch_for_draws=True))
 
     def _stages_for(self, task: Task) -> Sequence[Stage]:
         return source_free_stages(self.stages()) if task.source_free else self.stages()
