@@ -155,14 +155,22 @@ class Etn(Judged):
                + judge_weight · BCE(s, domain) + mean_s BCE(r, y)
 
     The judge's logits a send no gradient to the encoder. Source batches are class-balanced. The ramp on
-    the entropy is not the paper's, and is there for the reason that `san` gives.
+    the entropy is not the paper's, and is there for the reason that `san` gives. The preset has none.
     """
 
     name = "etn"
     family = "partial"
     paper = "Cao et al., CVPR 2019: Learning to Transfer Examples for Partial Domain Adaptation"
     presets = paper_preset(
-        20_000, 36, lr=1e-3, lr_decay=20.0, head="linear", longest=60.0, entropy_weight=0.2, **AS_PUBLISHED
+        20_000,
+        36,
+        lr=1e-3,
+        lr_decay=20.0,
+        head="linear",
+        longest=60.0,
+        entropy_weight=0.2,
+        ramp=False,
+        **AS_PUBLISHED,
     )
     main_weights = {"weight": 1.0, "entropy_weight": 0.2}
     needs_hidden_layer = True
@@ -173,6 +181,7 @@ class Etn(Judged):
     weight: float = 1.0
     entropy_weight: float = 0.2
     judge_weight: float = 20.0
+    ramp: bool = True
 
     def build(self, model: Model, task: udabench.Task) -> None:
         super().build(model, task)
@@ -187,11 +196,12 @@ class Etn(Judged):
         odds, leaky = _leaky_softmax(self.judged(source, target))
         weights, members = _importance(odds[:n]), blocks.one_hot(source.labels, leaky.shape[1])
         likelihoods = torch.where(members, leaky[:n], 1 - leaky[:n]).clamp(min=1e-6)
+        ramp = blocks.ramp(progress) if self.ramp else 1.0
         judge = self.judge_weight * blocks.domain_loss(odds, n) - likelihoods.log().sum(1).mean()
         return {
             "cross_entropy": (weights * cross_entropy(source.logits, source.labels, reduction="none")).mean(),
             "domain": 2 * self.domain_loss(source, target, progress, _with_target_weights(weights)),
-            "entropy": self.entropy_weight * blocks.ramp(progress) * blocks.entropy(target.probs).mean(),
+            "entropy": self.entropy_weight * ramp * blocks.entropy(target.probs).mean(),
             "judge": capped(judge, 1 + self.judge_weight),
         }
 
