@@ -37,8 +37,8 @@ from .selection.validator import Validator as Validator
 from .suites.split import Split as Split
 from .suites.suite import Suite as Suite
 from .training.batch import Batch as Batch
+from .training.heads import Head as Head
 from .training.loss_method import LossMethod as LossMethod
-from .training.model import Head as Head
 from .training.model import Model as Model
 from .training.optimizers import SGD as SGD
 from .training.optimizers import Adam as Adam

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 import udabench
 from udabench.blocks import LinearClassifier, NearestNeighbour, UnitLength, submodule_state
-from udabench_methods.common import REVIEWS_RECIPE, Deep
+from udabench_methods.common import MNIST_M_RECIPE, REVIEWS_RECIPE, Deep
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class SourceOnly(Deep):
 
     name = "source-only"
     family = "baseline"
-    presets = {"reviews": REVIEWS_RECIPE}
+    presets = {"reviews": REVIEWS_RECIPE, "mnist-m": MNIST_M_RECIPE}
 
     lr: float = 0.003
 

@@ -11,6 +11,9 @@ import udabench
 # The DANN paper's network for reviews. It steps by 0.001 a row, which is 0.05 for a batch of 50.
 REVIEWS_RECIPE = {"head": "sigmoid", "lr": 0.05, "batch_size": 50, "epochs": 50}
 REVIEWS_RECIPE |= {"momentum": 0.0, "nesterov": False, "weight_decay": 0.0}
+# The same paper's network and schedule for MNIST-M. It does not say for how many steps.
+MNIST_M_RECIPE = {"head": "dann-cnn", "lr": 0.01, "lr_decay": 10.0, "batch_size": 64, "steps": 20_000}
+MNIST_M_RECIPE |= {"nesterov": False, "weight_decay": 0.0}
 GAN_BETAS = (0.5, 0.999)  # for Adam, when an encoder and a discriminator compete
 
 

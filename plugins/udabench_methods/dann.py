@@ -9,7 +9,7 @@ from torch.nn.functional import normalize
 
 import udabench
 from udabench import Batch, Head, Model, Terms, blocks
-from udabench_methods.common import REVIEWS_RECIPE, Deep, paper_preset
+from udabench_methods.common import MNIST_M_RECIPE, REVIEWS_RECIPE, Deep, paper_preset
 
 AS_PUBLISHED = {"weight": 1.0, "hidden": 1024}  # DANN's own settings, for the presets
 ADVERSARY_DROPOUT = 0.5
@@ -22,7 +22,8 @@ class Dann(Deep):
         L = CE + BCE(D(z), domain),   with the gradient into z times -weight · ramp
 
     The discriminator D has two layers of `hidden` units with batch norm, and shares the head's optimiser.
-    With `hidden=0` it is a logistic regression, as in the paper's experiments on reviews.
+    With `hidden=0` it is a logistic regression, as in the paper's experiments on reviews. With the head
+    `dann-cnn` it has one layer and no batch norm, as in those on MNIST-M.
     """
 
     name = "dann"
@@ -30,6 +31,7 @@ class Dann(Deep):
     paper = "Ganin et al., JMLR 2016: Domain-Adversarial Training of Neural Networks"
     presets = paper_preset(20_000, 32, lr=1e-2, lr_decay=20.0, weight_decay=1e-3, **AS_PUBLISHED)
     presets["reviews"] = REVIEWS_RECIPE | {"weight": 0.1, "hidden": 0}
+    presets["mnist-m"] = MNIST_M_RECIPE | {"weight": 1.0, "hidden": 100}
     main_weights = {"weight": 1.0}
     needs_hidden_layer: ClassVar[bool] = False
 
@@ -43,7 +45,11 @@ class Dann(Deep):
         self.require(self.hidden > 0 or not self.needs_hidden_layer, "hidden must be positive.")
 
     def build(self, model: Model, task: udabench.Task) -> None:
-        model.discriminator = blocks.Discriminator(model.width, self.hidden, batch_norm=True)
+        if self.head == "dann-cnn" and self.hidden:
+            hidden = blocks.linear(model.width, self.hidden)
+            model.discriminator = blocks.Layers(hidden, nn.ReLU(), blocks.Discriminator(self.hidden, 0))
+        else:
+            model.discriminator = blocks.Discriminator(model.width, self.hidden, batch_norm=True)
 
     def loss(self, source: Batch, target: Batch, progress: Tensor) -> Terms:
         return {"domain": self.domain_loss(source, target, progress)}

@@ -1,5 +1,6 @@
 """Source-free methods that adapt without a gradient step."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import cast
@@ -7,6 +8,7 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
+from torch.nn.modules.batchnorm import _BatchNorm
 
 import udabench
 from udabench import Model, Task, blocks
@@ -41,6 +43,7 @@ class T3a(TrainingFree):
 
     @torch.no_grad()
     def adapt(self, model: Model, task: Task) -> udabench.Predictor:
+        self.require(isinstance(model.classifier, nn.Linear), "It needs a head with a linear classifier.")
         classifier = cast(nn.Linear, model.classifier)
         rows = torch.cat([classifier.weight, model.embed(task.target_features)])
         probs = model.classifier(rows).softmax(1)
@@ -84,6 +87,43 @@ class Lame(TrainingFree):
         model = super().restore({name: tensor for name, tensor in own.items() if ".bank." not in name})
         bank = NeighbourBank(**blocks.submodule_state(state, "classifier.bank"))
         model.classifier = _WithNeighbours(model.classifier, bank)
+        return model
+
+
+@dataclass(frozen=True)
+class AdaBn(TrainingFree):
+    """Give every batch norm the target's means and variances in place of the source's.
+
+    On frozen features that is the one in the `bottleneck` head. With `finetune`, it is also those in the
+    stages of the backbone that were trained. The statistics are means over batches of the whole target.
+    """
+
+    name = "adabn"
+    paper = "Li, Wang, Shi, Liu and Hou, ICLR workshop 2017: Revisiting Batch Normalization"
+    tuning_heads = ("bottleneck",)
+
+    head: udabench.Head = "bottleneck"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require(self.head == "bottleneck" or self.finetune != "none", "It needs a head with batch norm.")
+
+    @torch.no_grad()
+    def adapt(self, model: Model, task: Task) -> udabench.Predictor:
+        norms = [m for m in model.train().modules() if isinstance(m, _BatchNorm) and m.training]
+        model.eval()
+        parts = math.ceil(len(task.target_features) / max(self.batch_size, 3))
+        for number, rows in enumerate(
+            torch.arange(len(task.target_features), device="cpu").tensor_split(parts)
+        ):
+            for norm in norms:
+                norm.training, norm.momentum = True, 1 / (number + 1)
+            if task.target_images is None:
+                model.embed(task.target_features[rows])
+            else:
+                model.embed(model.backbone(model.backbone.images(task.target_images[rows])))
+        for norm in norms:
+            norm.training, norm.momentum = False, 0.1
         return model
 
 

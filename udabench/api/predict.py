@@ -23,15 +23,17 @@ from udabench.plugins.code import folder_of, source_hashes
 from udabench.plugins.reads import locate, reads_of
 from udabench.plugins.registry import PluginFiles, Registry
 from udabench.prediction.adapting import adapted_again, class_list, from_names
-from udabench.prediction.fitting import Problem, cross_checked, fit
+from udabench.prediction.finetuned import Tuning, trained_weights, with_tuned_features
+from udabench.prediction.fitting import Problem, cross_checked
 from udabench.prediction.predictions import UNKNOWN, Predictions
 from udabench.prediction.reference import Reference
 from udabench.prediction.samples import Reader, are_images
 from udabench.prediction.saved import AdaptedModel, Signature, check_savable, load_model, probe_like
 from udabench.prediction.target_labels import read_target_labels
 from udabench.suites.suite import Suite
-from udabench.training.loss_method import device_for
+from udabench.training.loss_method import cached_views_of, device_for, fine_tunes, lack_of_images
 from udabench.training.source_free import adapter
+from udabench.training.tunable import check_tunable
 
 _WITH_TEXT = "clip-vit-b32"
 
@@ -124,7 +126,11 @@ def predict(
     backbone_name = BackboneName.parse(backbone, preprocess, image_size) if backbone else None
     usual_scale = "none" if from_images else "auto"
     scale = checked_scale(scale) or (backbone_name and backbone_name.scale) or usual_scale
-    reader = Reader(backbone_name, registry, device, skip_broken, request)
+    if (lack := lack_of_images(chosen)) and not (from_images and to_images):
+        raise UsageError(lack)
+    if fine_tunes(chosen) and backbone_name:
+        check_tunable(backbone_name, scale)
+    reader = Reader(backbone_name, registry, device, skip_broken, request, cached_views_of(chosen))
     labelled, unlabelled = reader.both(source, source_labels, target)
 
     classes = ordered(labelled.labels)
@@ -138,6 +144,9 @@ def predict(
     text = labelled.class_features
     class_names = None if text is None else ClassNames(classes, torch.from_numpy(text))
     problem = Problem(labelled.stored, labels, unlabelled.stored, scale, unknown, class_names)
+    problem = replace(problem, views=(labelled.views, unlabelled.views))
+    if fine_tunes(chosen) and backbone_name:
+        problem = replace(problem, tuning=Tuning.of(backbone_name, registry, labelled, unlabelled))
     task, preparation = problem.prepared(given)
     width, columns, _ = labelled.rows.feature_columns
     backbone, similar = reader.exact_backbone, options.get("similar_labels")
@@ -145,7 +154,7 @@ def predict(
     prepared = preparation.describe([labelled.stored, unlabelled.stored])
     using = f", using {counted(len(given), 'target label')}" if given else ""
     say(f"Features are {prepared}. Adapting with {chosen.name}{using}.")
-    predictor = fit(chosen, task, method_device, seed)
+    predictor, tuned = problem.solved(chosen, task, method_device, seed)
     folder = folder_of(type(chosen))
     inputs += [*reader.checkpoints, *(locate(name, folder) for name in reads_of(folder))]
     probe, reference = probe_like(task), Reference.of(task)
@@ -155,6 +164,9 @@ def predict(
     model = AdaptedModel(
         chosen, predictor, preparation, signature, files, method_device, probe, inputs, reference, checked
     )
+    if tuned:
+        model = replace(model, tuned=trained_weights(tuned))
+        unlabelled = with_tuned_features(unlabelled, model.tuned, reader)
     predictions = model.label(unlabelled, given)
     moved = bool(predictions.trust and predictions.trust.shift)
     return _kept(replace(predictions, model=replace(predictions.model, target_moved=moved)), save)

@@ -8,7 +8,7 @@ import torch
 from udabench.backbones.backbone import Backbone, Extractor, weights_needed
 from udabench.backbones.checkpoints import CHECKPOINT_SUFFIXES, load_weights
 from udabench.backbones.clip import OpenClip
-from udabench.backbones.name import ALIASES, CLIP_ALIASES, HUB_PREFIXES, OPEN_CLIP, BackboneName
+from udabench.backbones.name import ALIASES, CLIP_ALIASES, HUB_PREFIXES, OPEN_CLIP, PIXELS, BackboneName
 from udabench.datasets.files import errors_about
 from udabench.datasets.images import file_hash
 from udabench.errors import UsageError, unknown
@@ -18,10 +18,10 @@ _REVISION = "1"  # raise it when a change to decoding or to a transform moves th
 
 
 def find_backbone(name: str, registry: Registry) -> Backbone:
-    if name == Pixels.name:
-        return Pixels()
-    if name in registry.backbones:
+    if name in registry.backbones and name != "pixels":
         return registry.backbones[name]
+    if name in PIXELS:
+        return Pixels(name)
     architecture = name.partition(":")[0]
     if name in CLIP_ALIASES or architecture == OPEN_CLIP:
         return OpenClip(name)
@@ -35,17 +35,19 @@ def find_backbone(name: str, registry: Registry) -> Backbone:
     return Timm(name if "." in name else _exact_name(name))
 
 
+@dataclass
 class Pixels(Backbone):
-    """Grey pixels from 0 to 1, 28 by 28 unless another size is asked for. It needs no weights."""
+    """Grey or coloured pixels from 0 to 1, 28 by 28 unless another size is asked for. It needs no weights."""
 
-    name = "pixels"
+    name: str
     revision = _REVISION
 
     def load(self, preprocess: str, image_size: int | None) -> Extractor:
         from torchvision import transforms
 
         size = image_size or 28
-        steps = [transforms.Grayscale(), transforms.Resize((size, size)), transforms.ToTensor()]
+        grey = [transforms.Grayscale()] if self.name == "pixels" else []
+        steps = [*grey, transforms.Resize((size, size)), transforms.ToTensor()]
         return Extractor(torch.nn.Flatten(), transforms.Compose(steps))
 
 
@@ -112,6 +114,4 @@ def _exact_name(name: str) -> str:
             tag = timm.get_pretrained_cfg(name).tag
             return f"{name}.{tag}" if tag else name
         raise UsageError(f"timm has no pretrained weights for '{name}'.")
-    raise unknown(
-        "backbone", name, [Pixels.name, *CLIP_ALIASES, *timm.list_models(), *timm.list_pretrained()]
-    )
+    raise unknown("backbone", name, [*PIXELS, *CLIP_ALIASES, *timm.list_models(), *timm.list_pretrained()])

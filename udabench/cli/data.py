@@ -77,6 +77,13 @@ def add(name: str, paths: Sequence[str], lists: Sequence[str], ignore_lists: boo
     help="A timm model, ARCHITECTURE:CHECKPOINT, `pixels`, or A+B.",
 )
 @click.option("--dataset", "datasets", multiple=True, metavar="NAME", help="[default: all that are present]")
+@click.option("--views", default=0, metavar="N", help="Also N weakly and N strongly augmented views.")
+@click.option(
+    "--augmentation",
+    type=click.Choice(["standard", "mild"], case_sensitive=False),
+    default="standard",
+    help="Of the views. `mild` suits digits and text, as it never flips.",
+)
 @options.extraction
 @options.slurm
 @options.plugins

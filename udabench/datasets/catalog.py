@@ -5,7 +5,7 @@ from pathlib import Path
 
 from udabench.datasets import classes
 from udabench.datasets.dataset import Dataset, Domain, DomainSummary, PinnedFolder, PublishedFeatures
-from udabench.datasets.digits import read_digits
+from udabench.datasets.digits import read_digits, read_mnist_m
 from udabench.datasets.feature_readers import read_coil, read_gas, read_reviews
 from udabench.errors import UdabenchError
 from udabench.plugins.hooks import hookimpl
@@ -207,6 +207,24 @@ DIGITS = Dataset(
     },
     reader=read_digits,
 )
+_MNIST_M = PinnedFolder("FIorentI/DRANet-pytorch", "705321ab3fd015772425df9f58a9964ccbd9ff9b", "data/mnist_m")
+MNIST_M = Dataset(
+    "mnist-m",
+    (
+        Domain("mnist", 60_000),
+        Domain("mnist-m", 59_000, "b3911a07e99c5973388a9cd6a3b717e8d932a3fa1758c1c546a088a3a0b81a56"),
+        Domain("mnist-m-test", 9000, "8b21da59603ab7aa28f8d477996a9f3091cdb40ca348103b2230630734193b6a"),
+    ),
+    DIGITS.classes,
+    citation="MNIST: LeCun, Cortes and Burges. MNIST-M: Ganin et al., JMLR 2016",
+    download="Put in one folder: train-images-idx3-ubyte.gz and train-labels-idx1-ubyte.gz from "
+    f"{_MNIST}, and the folder {_MNIST_M.folder} of {_MNIST_M.archive_url}",
+    files={
+        **{name: mirrors for name, mirrors in DIGITS.files.items() if name.startswith("train-")},
+        "mnist-m.tar.gz": {_MNIST_M.archive_url: None},
+    },
+    reader=read_mnist_m,
+)
 PACS = Dataset(
     "pacs",
     (
@@ -287,5 +305,5 @@ DEMO = Dataset("demo-digits", download="Draw it:  udabench demo")
 @hookimpl
 def udabench_datasets() -> list[Dataset]:
     offices = [OFFICE31, OFFICE31_REFURB, OFFICE_CALTECH10, OFFICE_HOME]
-    images = [*offices, IMAGECLEF, ADAPTIOPE, DOMAINNET, VISDA, DIGITS, PACS, DEMO]
+    images = [*offices, IMAGECLEF, ADAPTIOPE, DOMAINNET, VISDA, DIGITS, MNIST_M, PACS, DEMO]
     return [*images, AMAZON_REVIEWS, COIL20, GAS_DRIFT]

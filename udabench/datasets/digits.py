@@ -1,4 +1,4 @@
-"""MNIST, USPS and SVHN, read from their official files."""
+"""MNIST, USPS, SVHN and MNIST-M, read from their official files."""
 
 import gzip
 from collections.abc import Callable, Sequence
@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from udabench.datasets.images import Images, PackedImages
+from udabench.datasets.lists import read_list
 from udabench.errors import UdabenchError, first_few
 
 
@@ -55,6 +56,16 @@ def read_digits(root: Path, domains: Sequence[str]) -> dict[str, Images]:
         if all(name in present for name in names):
             found[domain] = PackedImages([present[name] for name in names], parse)
     if not found:
-        expected = (name for _, names in _FILES.values() for name in names)
+        expected = (name for domain in domains for name in _FILES[domain][1])
         raise UdabenchError(f"{root} has none of the official files: {first_few(expected, 10)}.")
+    return found
+
+
+def read_mnist_m(root: Path, domains: Sequence[str]) -> dict[str, Images]:
+    """MNIST's training files, and MNIST-M's two folders with their lists, up to three folders down."""
+    found = read_digits(root, ["mnist"])
+    for domain, folder in {"mnist-m": "mnist_m_train", "mnist-m-test": "mnist_m_test"}.items():
+        lists = (file for depth in range(4) for file in root.glob(f"{'*/' * depth}{folder}_labels.txt"))
+        if file := next(lists, None):
+            found[domain] = read_list(file, [file.with_name(folder)])
     return found

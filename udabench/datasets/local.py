@@ -23,7 +23,7 @@ from udabench.errors import UdabenchError, UsageError, first_few
 from udabench.home import data_folder, file_name, home
 from udabench.plugins.registry import Registry
 
-_ONCE_FREE = ("pacs", "amazon-reviews", "coil20", "gas-drift")  # names that 0.1.0 left to users
+_ONCE_FREE = ("pacs", "amazon-reviews", "coil20", "gas-drift", "mnist-m")  # 0.1.0 left these to users
 
 
 class UnreadableDataset(UdabenchError):

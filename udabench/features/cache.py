@@ -17,9 +17,11 @@ from pathlib import Path
 
 import numpy as np
 
+from udabench.backbones import augmentation
+from udabench.backbones.backbone import Extractor
 from udabench.backbones.builtin import find_backbone
 from udabench.backbones.encoder import Encoder
-from udabench.backbones.name import BackboneName
+from udabench.backbones.name import BackboneName, View
 from udabench.console import progress_bar, say, warn
 from udabench.datasets.images import Images, content_digest, listing_digest
 from udabench.datasets.names import ordered
@@ -63,8 +65,11 @@ class Cache:
         if not self.slurm:
             candidate_devices(self.device)  # refuses a wrong name at once
         self._backbone = find_backbone(self.name.backbone, self.registry)
-        self._revision = self._backbone.revision
+        self._revision = self._backbone.revision + (f"/{augmentation.REVISION}" if self.name.view else "")
         self.name = replace(self.name, backbone=self._backbone.name)  # with timm's exact tag
+
+    def of_view(self, view: View) -> "Cache":
+        return replace(self, name=replace(self.name, view=view))
 
     def stored(self, dataset: str, domain: str) -> FeatureFile | None:
         """The file as it is, without a look at the images."""
@@ -92,7 +97,12 @@ class Cache:
     def _encoder(self) -> Encoder:
         device = choose_device(self.device)
         say(f"Loading {self.name} on {device}.")
-        return Encoder(self._backbone.load(self.name.preprocess, self.name.image_size), device)
+        extractor = self._backbone.load(self.name.preprocess, self.name.image_size)
+        if self.name.view:
+            extractor = Extractor(
+                extractor.network, augmentation.FixedView(extractor.transform, self.name.view)
+            )
+        return Encoder(extractor, device)
 
     @cached_property
     def _recipe(self) -> dict[str, str]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from udabench.arguments import listed
-from udabench.backbones.name import BackboneName
+from udabench.backbones.name import Augmentation, BackboneName, views_up_to
 from udabench.console import warn
 from udabench.datasets.links import added_datasets
 from udabench.datasets.local import declaration, has_images, image_root, registered_images
@@ -21,6 +21,8 @@ def extract(
     *,
     preprocess: str | None = None,
     image_size: int | None = None,
+    views: int = 0,
+    augmentation: Augmentation = "standard",
     device: str | None = None,
     skip_broken: bool = False,
     plugins: PluginFiles = (),
@@ -36,6 +38,10 @@ def extract(
         By default, all that have images on this machine.
     preprocess : {"native", "squash"}, optional
     image_size : int, optional
+    views : int
+        Also cache this many weakly and this many strongly augmented views of each image.
+    augmentation : {"standard", "mild"}
+        Of the views, as the setting `image_augmentation` of a deep method.
     device : str, optional
         By default a GPU that works, or else the CPU.
     skip_broken : bool
@@ -47,7 +53,7 @@ def extract(
     Returns
     -------
     list of FeatureFile
-        One for each domain and backbone. Its `load()` gives the features and the labels.
+        One for each domain, backbone and view. Its `load()` gives the features and the labels.
 
     Examples
     --------
@@ -70,6 +76,7 @@ def extract(
     parts = BackboneName.parse(backbone, preprocess, image_size).parts
     cluster = None if slurm is None else Slurm(slurm)
     caches = [Cache(part, registry, device, skip_broken, cluster) for part in parts]
+    caches += [cache.of_view(view) for view in views_up_to(views, augmentation) for cache in caches]
     files: list[FeatureFile] = []
     for name in names:
         dataset = declaration(name, registry)

@@ -1,10 +1,9 @@
 """Finding a dataset's features for a run: imported if there are any, otherwise extracted."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 
-from udabench.backbones.name import BackboneName, joined
+from udabench.backbones.name import BackboneName, View, joined
 from udabench.console import warn
 from udabench.datasets.dataset import Dataset
 from udabench.datasets.fetching import offer_images
@@ -67,9 +66,16 @@ class FeatureFinder:
         """Those that tasks from a source may read; without a source, those that any task may."""
         return sorted(set.intersection(*(part.labelled_domains(source) for part in self._parts)))
 
-    def files(self, domains: Collection[str], source: str = "") -> dict[str, FeatureFile]:
-        parts = [part.files(domains, source) for part in self._parts]
+    def files(
+        self, domains: Collection[str], source: str = "", view: View | None = None
+    ) -> dict[str, FeatureFile]:
+        parts = [part.files(domains, source, view) for part in self._parts]
         return {domain: side_by_side([files[domain] for files in parts]) for domain in domains}
+
+    @property
+    def images(self) -> Mapping[str, Images]:
+        """By domain. It is empty unless all the features are extracted from images that are here."""
+        return self._parts[0].images if all(part.cache for part in self._parts) else {}
 
 
 def needs_published_features(dataset: Dataset, standard: str, request: FeatureRequest) -> bool:
@@ -87,15 +93,17 @@ class _Part:
     name: BackboneName
     stored: Sequence[FeatureFile] = ()
     images: Mapping[str, Images] = field(default_factory=dict)
-    extract: Callable[[Mapping[str, Images]], dict[str, FeatureFile]] | None = None
+    cache: Cache | None = None
+    dataset: str = ""
 
     def labelled_domains(self, source: str | None) -> set[str]:
         with_images = {domain for domain, images in self.images.items() if images.labelled}
         return with_images | {file.domain for file in self._usable(source) if file.classes}
 
-    def files(self, domains: Collection[str], source: str) -> dict[str, FeatureFile]:
-        if self.extract:
-            return self.extract({domain: self.images[domain] for domain in domains})
+    def files(self, domains: Collection[str], source: str, view: View | None) -> dict[str, FeatureFile]:
+        if self.cache:
+            cache = self.cache.of_view(view) if view else self.cache
+            return cache.update(self.dataset, {domain: self.images[domain] for domain in domains})
         return {file.domain: file for file in self._usable(source)}
 
     def _usable(self, source: str | None) -> list[FeatureFile]:
@@ -140,7 +148,7 @@ def _extracted(
         warn(f"{root} has gone.")
     if not has_images(dataset.name):
         offer_images(dataset, request.yes)
-    return _Part(cache.name, images=registered_images(dataset), extract=partial(cache.update, dataset.name))
+    return _Part(cache.name, images=registered_images(dataset), cache=cache, dataset=dataset.name)
 
 
 def _is_ready_made(dataset: Dataset, name: BackboneName) -> bool:

@@ -15,7 +15,17 @@ import torch
 from udabench.arguments import listed
 from udabench.devices import choose_device, seed_generators, single_threaded
 from udabench.errors import UdabenchError
-from udabench.methods.method import ClassNames, Method, Task, WithheldError, map_tensors, tensors_of
+from udabench.methods.method import (
+    ClassNames,
+    Method,
+    Task,
+    WithheldError,
+    as_fields,
+    map_tensors,
+    rows_of,
+    side_of,
+    tensors_of,
+)
 from udabench.methods.predictor import PredictionError, predict
 from udabench.methods.settings import MethodSpec, configure_one
 from udabench.plugins.code import folder_of
@@ -23,7 +33,8 @@ from udabench.plugins.frames import explain
 from udabench.plugins.loading import as_plugin
 from udabench.plugins.registry import PluginFiles, Registry
 from udabench.plugins.values import attributes_named
-from udabench.training.loss_method import LossMethod, device_for, uses_shared_loop
+from udabench.training.heads import PIXEL_HEADS
+from udabench.training.loss_method import LossMethod, device_for, fine_tunes, uses_shared_loop
 from udabench.training.source_free import fit_by_the_rules
 from udabench.training.stack_check import check_stacking
 
@@ -85,7 +96,8 @@ def examine_method(spec: MethodSpec, plugins: PluginFiles = ()) -> list[Finding]
     known = Registry(plugins).methods if isinstance(spec, str) else {}
     method = whole = configure_one(spec, known, {}, None)
     if isinstance(method, LossMethod):
-        whole = replace(method, head="mlp") if method.head == "lenet" else method  # these rows are no pixels
+        whole = replace(method, head="mlp") if method.head in PIXEL_HEADS else method  # these are no images
+        whole = replace(whole, finetune="none") if fine_tunes(whole) else whole
         method = replace(whole, steps=3, epochs=0, batch_size=_BATCH_SIZE)
     findings: list[Finding] = []
     with single_threaded(), as_plugin(type(method), folder_of(type(method))):
@@ -118,7 +130,10 @@ def _task(seed: int = 0, device: str | torch.device = "cpu") -> Task:
     source, target = rng.normal(centres), rng.normal(centres + rng.normal(size=_WIDTH))
     rows = partial(torch.tensor, dtype=torch.float32, device=device)
     task = Task(rows(source), torch.tensor(labels, device=device), rows(target[3:]), _CLASSES, seed)
-    return replace(task, class_names=ClassNames(list("abcd"), rows(names)))
+    spreads = np.array([0.1, 0.5])[:, None, None] * np.ones((2, 3, 1))  # of three weak and three strong views
+    source_views, target_views = (rows(rng.normal(x[:, None, None], spreads)) for x in (source, target[3:]))
+    class_names = ClassNames(list("abcd"), rows(names))
+    return replace(task, class_names=class_names, source_views=source_views, target_views=target_views)
 
 
 def _probs(method: Method, task: Task, seed: int = 0) -> np.ndarray:
@@ -203,11 +218,11 @@ def _absent_class(method: Method) -> None:
 
 
 def _on_features(change: Callable[[torch.Tensor], torch.Tensor], method: Method) -> None:
-    _probs(method, map_tensors(_task(), lambda rows: change(rows) if rows.ndim == 2 else rows))
+    _probs(method, map_tensors(_task(), lambda rows: change(rows) if rows.ndim > 1 else rows))
 
 
 def _single_rows(method: Method) -> None:
-    _probs(method, replace(_task(), target_features=_task().target_features[:1]))
+    _probs(method, replace(_task(), **as_fields(target=rows_of(side_of(_task(), "target"), slice(1)))))
     if isinstance(method, LossMethod):
         _probs(replace(method, batch_size=1), _task())
 
@@ -294,7 +309,7 @@ _CHECKS = {
     ),
     "an absent class": Check(_absent_class, _MASK, fix_if_not_finite=_MASK),
     "identical rows": Check(partial(_on_features, torch.ones_like)),
-    "rank-1 features": Check(partial(_on_features, lambda rows: rows[:, :1].repeat(1, _WIDTH))),
+    "rank-1 features": Check(partial(_on_features, lambda rows: rows[..., :1].expand_as(rows).clone())),
     "features times 1000": Check(
         partial(_on_features, lambda rows: 1000 * rows), fix_if_not_finite="Scale by a statistic of the data."
     ),

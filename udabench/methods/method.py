@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NoReturn, Self
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from udabench.errors import UdabenchError
 from udabench.plugins.code import sources_of
@@ -74,6 +74,12 @@ class Task:
         If the features come from a backbone with a text side.
     source_free : bool
         Whether the source is withheld once a model has learnt it.
+    source_views, target_views : Tensor of shape (n, 2, views, d) and (m, 2, views, d), optional
+        For a method that `needs_views`, the cached features of each row's weak and strong views.
+    source_images, target_images : Tensor of shape (n,) and (m,), optional
+        When fine-tuning, the number by which `backbone` knows each row's image.
+    backbone : torch.nn.Module, optional
+        When fine-tuning, this run's own copy, which training changes. The features are those from before.
     """
 
     source_features: Tensor
@@ -86,6 +92,35 @@ class Task:
     unknown: bool = False
     class_names: ClassNames | None = None
     source_free: bool = False
+    source_views: Tensor | None = None
+    target_views: Tensor | None = None
+    source_images: Tensor | None = None
+    target_images: Tensor | None = None
+    backbone: nn.Module | None = None
+
+
+Side = dict[str, Tensor]
+"""One domain's features, and its views or images where a task has them. Each has an entry for each row."""
+
+_OF_EACH_ROW = ("features", "views", "images")
+
+
+def side_of(task: Task, domain: str) -> Side:
+    tensors = {name: getattr(task, f"{domain}_{name}") for name in _OF_EACH_ROW}
+    return {name: tensor for name, tensor in tensors.items() if tensor is not None}
+
+
+def rows_of(side: Side, rows: Any) -> Side:
+    return {name: tensor[rows] for name, tensor in side.items()}
+
+
+def joined(sides: Sequence[Side]) -> Side:
+    return {name: torch.cat([side[name] for side in sides]) for name in sides[0]} if sides[1:] else sides[0]
+
+
+def as_fields(**sides: Side) -> dict[str, Any]:
+    """The fields of a task, from its `source` or its `target`."""
+    return {f"{domain}_{name}": tensor for domain, side in sides.items() for name, tensor in side.items()}
 
 
 class _PartOfTask(Task):
@@ -96,11 +131,11 @@ class _PartOfTask(Task):
 
 
 def without_source(task: Task) -> Task:
-    return _without(task, "source_features", "source_labels", "source_domains", "shots")
+    return _without(task, *(f"source_{name}" for name in (*_OF_EACH_ROW, "labels", "domains")), "shots")
 
 
 def without_target(task: Task) -> Task:
-    return _without(task, "target_features")
+    return _without(task, *(f"target_{name}" for name in _OF_EACH_ROW))
 
 
 def _without(task: Task, *fields: str) -> Task:
@@ -109,16 +144,16 @@ def _without(task: Task, *fields: str) -> Task:
     return part
 
 
-def with_shots(task: Task, rows: Tensor, labels: Tensor) -> Task:
+def with_shots(task: Task, rows: Side, labels: Tensor) -> Task:
     """The task with labelled rows of the target. Repeating them lets any method take notice of so few."""
-    repeats = min(10, max(1, round(len(task.source_labels) / 3 / len(rows))))
+    repeats = min(10, max(1, round(len(task.source_labels) / 3 / len(labels))))
     domains = torch.zeros_like(task.source_labels) if task.source_domains is None else task.source_domains
     return replace(
         task,
-        source_features=torch.cat([task.source_features, rows.repeat(repeats, 1)]),
+        **as_fields(source=joined([side_of(task, "source"), *[rows] * repeats])),
         source_labels=torch.cat([task.source_labels, labels.repeat(repeats)]),
-        source_domains=torch.cat([domains, (domains.max() + 1).repeat(repeats * len(rows))]),
-        shots=repeats * len(rows),
+        source_domains=torch.cat([domains, (domains.max() + 1).repeat(repeats * len(labels))]),
+        shots=repeats * len(labels),
     )
 
 

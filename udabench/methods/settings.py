@@ -22,9 +22,13 @@ from udabench.methods.method import Method
 from udabench.plugins.code import folder_of
 from udabench.plugins.reads import noted_for
 from udabench.records.row_names import SOURCE_ONLY
-from udabench.training.loss_method import LossMethod
+from udabench.training.heads import PIXEL_HEADS
+from udabench.training.loss_method import FINE_TUNINGS, LossMethod
+from udabench.training.source_free import is_trained_by_udabench
 
 MethodSpec = str | Method | type[Method]
+
+_FINE_TUNING_BATCH = 32
 
 
 @dataclass(frozen=True)
@@ -181,12 +185,18 @@ def distribute(
 
 
 def _variant(cls: type[Method], recipe: Mapping[str, Any], changes: dict[str, Any]) -> Variant:
+    asked = {**defaults_of(cls), **recipe, **cls.presets.get(changes.get("preset", ""), {}), **changes}
+    if issubclass(cls, LossMethod) and asked["finetune"] in FINE_TUNINGS:
+        if not is_trained_by_udabench(cls):
+            raise UsageError(f"{cls.name} cannot fine-tune, since a `fit` of its own works on the features.")
+        recipe = _for_fine_tuning(recipe)
     base = {key: value for key, value in recipe.items() if key in _open_to_suites(cls)}
     head = {"head": base["head"]} if "head" in base else {}  # it suits the suite's kind of features
     preset = changes.pop("preset", None)
     if preset:
         refuse_unknown(f"{cls.name} preset", [preset], cls.presets)
-        base |= {**cls.presets[preset], **head}
+        own = cls.presets[preset]
+        base |= own if own.get("head") in PIXEL_HEADS else {**own, **head}
     lengths = [key for key in changes if key in ("steps", "epochs")]
     if issubclass(cls, LossMethod) and lengths[-1:] == ["steps"]:
         changes["epochs"] = 0  # of the two, the later layer's counts
@@ -203,6 +213,13 @@ def _variant(cls: type[Method], recipe: Mapping[str, Any], changes: dict[str, An
         raise UsageError(f"{cls.name}: {error}") from error
     changed = {key: value for key, value in values.items() if value != (defaults | base)[key]}
     return Variant(method, ({"preset": preset} if preset else {}) | dict(sorted(changed.items())))
+
+
+def _for_fine_tuning(recipe: Mapping[str, Any]) -> dict[str, Any]:
+    """The same number of rows in smaller batches, since a backbone's activations must fit in memory."""
+    steps, size = recipe.get("steps", LossMethod.steps), recipe.get("batch_size", LossMethod.batch_size)
+    smaller = min(size, _FINE_TUNING_BATCH)
+    return {**recipe, "batch_size": smaller, "steps": steps * size // smaller}
 
 
 def _open_to_suites(cls: type[Method]) -> set[str]:

@@ -8,6 +8,7 @@ import hashlib
 import os
 import sys
 import sysconfig
+import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -40,6 +41,7 @@ class Opened:
 
 
 _watchers: list[Opened] = []
+_thread = threading.local()
 _reads: dict[Path, Reads] = defaultdict(dict)  # by the plugin's folder
 
 
@@ -55,6 +57,16 @@ def watching() -> Iterator[Opened]:
     finally:
         sys.dont_write_bytecode = writes
         _watchers.pop()
+
+
+@contextmanager
+def unwatched() -> Iterator[None]:
+    """For what udabench itself opens on this thread while a plugin runs."""
+    before, _thread.unwatched = getattr(_thread, "unwatched", False), True
+    try:
+        yield
+    finally:
+        _thread.unwatched = before
 
 
 @contextmanager
@@ -84,7 +96,10 @@ def presume(folder: Path, files: Iterable[Path]) -> None:
     remember(folder, Opened({str(file): _stamp(str(file)) for file in files}))
 
 
-def reads_of(folder: Path) -> Reads:
+def reads_of(folder: Path, so_far: bool = False) -> Reads:
+    """`so_far` includes what a plugin that is still running has read."""
+    if so_far and _watchers:
+        remember(folder, Opened(dict(_watchers[-1].read), _watchers[-1].written))
     return dict(_reads[folder])
 
 
@@ -159,6 +174,8 @@ def _install_hook() -> None:
 
 def _on_event(event: str, arguments: tuple) -> None:
     if event != "open" or not _watchers or not isinstance(arguments[0], str | bytes | os.PathLike):
+        return
+    if getattr(_thread, "unwatched", False):
         return
     if sys._getframe(1).f_globals.get("__name__") == "tokenize":  # source lines, for a warning or a traceback
         return

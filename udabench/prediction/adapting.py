@@ -63,14 +63,16 @@ def adapted_again(
     """Without a method, the model's answers are only smoothed. Any earlier smoothing is dropped."""
     preparation = model.preparation.for_domain(target.stored)
     model = replace(model, preparation=preparation, smoothing=None, checked=(0, 0))
-    rows = torch.from_numpy(preparation(target.stored)[content_order(target.rows.features)])
+    order = content_order(target.rows.features)
+    rows = torch.from_numpy(preparation(target.stored)[order])
     if method:
         return _trained(model, method, rows, device, seed)
     if model.reference and not model.reference.evidence(rows).shift.found:
         say("The target shows no shift from the source, so the model stays as it is.")
         return model
     say("Adapting the saved model, by making neighbouring rows agree.")
-    smoothing = Smoothing.of(rows, torch.from_numpy(model.probabilities(rows)))
+    probs = model.probabilities(rows if target.tuned is None else torch.from_numpy(target.tuned[order]))
+    smoothing = Smoothing.of(rows, torch.from_numpy(probs))
     return replace(model, smoothing=smoothing, target_moved=True)
 
 
@@ -78,8 +80,9 @@ def _trained(
     model: AdaptedModel, method: LossMethod, rows: Tensor, device: torch.device, seed: int
 ) -> AdaptedModel:
     """A new head also learns the model's landmarks of the source, to keep classes that this target lacks."""
-    if model.signature.unknown:
-        raise UsageError('A model that answers "unknown" can be adapted only without a METHOD.')
+    if model.signature.unknown or model.tuned:
+        kind = "has fine-tuned its backbone" if model.tuned else 'answers "unknown"'
+        raise UsageError(f"A model that {kind} can be adapted only without a METHOD.")
     classes, head = model.signature.classes, stock_head(model.predictor)
     taught = torch.cat([rows, model.reference.landmarks]) if model.reference else rows
     answers = torch.from_numpy(np.argmax(model.probabilities(taught), 1))

@@ -2,7 +2,7 @@
 
 import random
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, replace
 
@@ -12,12 +12,26 @@ import torch
 from udabench.console import warn
 from udabench.devices import seed_generators
 from udabench.errors import UdabenchError, first_few
-from udabench.methods.method import ClassNames, Method, Predictor, Task, map_tensors, with_shots
+from udabench.finetuning.backbone import TunedBackbone
+from udabench.methods.method import (
+    ClassNames,
+    Method,
+    Predictor,
+    Side,
+    Task,
+    as_fields,
+    map_tensors,
+    rows_of,
+    with_shots,
+)
 from udabench.methods.predictor import predict
 from udabench.plugins.code import folder_of
 from udabench.plugins.frames import explain
 from udabench.plugins.loading import as_plugin
+from udabench.prediction.finetuned import Tuning
 from udabench.suites.preparation import Preparation, StoredRows, content_order
+from udabench.suites.tasks import prepared_views
+from udabench.training.loss_method import fine_tunes
 from udabench.training.source_free import fit_by_the_rules
 
 
@@ -29,6 +43,8 @@ class Problem:
     scale: str
     unknown: bool = False
     class_names: ClassNames | None = None
+    views: tuple[Sequence[np.ndarray], Sequence[np.ndarray]] = ((), ())  # of the source and of the target
+    tuning: Tuning | None = None  # it numbers the source's images, and then the target's in `content_order`
 
     def prepared(self, given: Mapping[int, int] = {}) -> tuple[Task, Preparation]:
         """A task on the CPU, and what prepares further rows. `given` labels some of the target's rows."""
@@ -36,16 +52,38 @@ class Problem:
         preparation = fitted.for_domain(self.target)
         order = content_order(self.target.features)
         is_given = np.isin(order, list(given))
-        source = torch.from_numpy(fitted.for_domain(self.source)(self.source))
-        target = torch.from_numpy(preparation(self.target))
+        source = _side(self.source, self.views[0], fitted.for_domain(self.source))
+        target = _side(self.target, self.views[1], preparation)
+        if self.tuning:
+            source["images"], target["images"] = torch.arange(len(self.labels)), self.target_images()
         labels, classes = torch.from_numpy(self.labels), int(self.labels.max()) + 1
         names = self.class_names if fitted.keeps_directions else None
+        sides = as_fields(source=source, target=rows_of(target, order[~is_given]))
         task = Task(
-            source, labels, target[order[~is_given]], classes, unknown=self.unknown, class_names=names
+            **sides, source_labels=labels, num_classes=classes, unknown=self.unknown, class_names=names
         )
         if rows := [row for row in order[is_given] if given[row] < classes]:  # the others are "unknown"
-            task = with_shots(task, target[rows], torch.tensor([given[row] for row in rows]))
+            task = with_shots(task, rows_of(target, rows), torch.tensor([given[row] for row in rows]))
         return task, preparation
+
+    def target_images(self) -> torch.Tensor:
+        return len(self.labels) + torch.from_numpy(content_order(self.target.features).argsort())
+
+    def solved(
+        self, method: Method, task: Task, device: torch.device, seed: int
+    ) -> tuple[Predictor, TunedBackbone | None]:
+        """The predictor, and the backbone whose features it takes if that was fine-tuned."""
+        if not (self.tuning and fine_tunes(method)):
+            return fit(method, task, device, seed), None
+        backbone = self.tuning.backbone_for(method, task, device, seed)
+        predictor = fit(method, replace(task, backbone=backbone), device, seed)
+        backbone.checkpoint.delete()
+        return predictor, backbone
+
+
+def _side(stored: StoredRows, views: Sequence[np.ndarray], preparation: Preparation) -> Side:
+    side = {"features": torch.from_numpy(preparation(stored))}
+    return side | {"views": prepared_views(views, preparation)} if views else side
 
 
 def cross_checked(
@@ -57,10 +95,12 @@ def cross_checked(
     right = 0
     for withheld in filter(None, (by_class[::2], by_class[1::2])):
         task, preparation = problem.prepared({row: given[row] for row in given.keys() - withheld})
-        predictor = fit(method, task, device, seed)
-        rows = preparation(replace(problem.target, features=problem.target.features[withheld]))
+        predictor, backbone = problem.solved(method, task, device, seed)
+        stored = replace(problem.target, features=problem.target.features[withheld])
+        rows = torch.from_numpy(preparation(stored)).to(device)
+        rows = backbone.features_of(problem.target_images()[withheld]) if backbone else rows
         with failures_explained(method):
-            probs = predict(predictor, torch.from_numpy(rows).to(device), task.num_classes, task.unknown)
+            probs = predict(predictor, rows, task.num_classes, task.unknown)
         right += int((probs.argmax(1) == [given[row] for row in withheld]).sum())
     return right, len(given)
 

@@ -7,16 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
-from udabench.backbones.name import BackboneName, joined
+from udabench.backbones.name import BackboneName, View, joined
 from udabench.console import say
 from udabench.datasets.dataset import Dataset
 from udabench.datasets.folders import IMAGE_SUFFIXES, image_names, read_domain
-from udabench.datasets.images import ImageFiles
+from udabench.datasets.images import ImageFiles, Images
 from udabench.datasets.lists import is_list, places_beside, read_list, with_class_names
 from udabench.datasets.names import class_labels, counted
 from udabench.errors import UdabenchError, UsageError
 from udabench.features.cache import Cache
 from udabench.features.views import names_side_by_side, side_by_side
+from udabench.finetuning.images import places_of
 from udabench.home import digest
 from udabench.importing.domains import (
     lists_images,
@@ -45,6 +46,9 @@ class Samples:
     folder: Path | None = None  # for images, the one that their names start from
     class_features: np.ndarray | None = None  # of the labels in their order, if the backbone has a text side
     widths: Sequence[int] = ()  # for images, each backbone's
+    places: Sequence[tuple[Images, int]] = ()  # for images, where each row's is
+    views: Sequence[np.ndarray] = ()  # the features of augmented views, if a method needs them
+    tuned: np.ndarray | None = None  # the features of a model's fine-tuned backbone
 
     @property
     def stored(self) -> StoredRows:
@@ -60,6 +64,7 @@ class Reader:
     device: str | None
     skip_broken: bool
     request: ReadRequest
+    views: Sequence[View] = ()
 
     @cached_property
     def _caches(self) -> list[Cache]:
@@ -144,8 +149,21 @@ class Reader:
         names = [files[0].classes[label] for label in labels]
         rows = Rows(features, label_name=images.origin.name, paths=files[0].strings("paths"))
         weights = digest([file.facts["weights"] for file in files])
+        views = [
+            side_by_side(
+                [cache.of_view(view).update(_DATASET, {domain: images})[domain] for cache in self._caches]
+            )
+            for view in self.views
+        ]
         return Samples(
-            rows, names, weights, images.folder, joint.class_features(), [file.width for file in files]
+            rows,
+            names,
+            weights,
+            images.folder,
+            joint.class_features(),
+            widths=[file.width for file in files],
+            places=places_of(images, rows.paths),
+            views=[view.load()[0] for view in views],
         )
 
 

@@ -19,6 +19,7 @@ from udabench.datasets.names import SimilarLabels
 from udabench.devices import CPU
 from udabench.errors import UdabenchError, refuse_unknown
 from udabench.features.imported import known_data_files
+from udabench.finetuning.backbone import BACKBONE
 from udabench.importing.reading import Data
 from udabench.importing.request import Columns, ReadingOptions, ReadRequest
 from udabench.methods.method import Method, Predictor, Task
@@ -27,18 +28,21 @@ from udabench.methods.settings import as_saved, settings_of
 from udabench.plugins.frames import explain
 from udabench.plugins.registry import PluginFiles, Registry
 from udabench.prediction import trust
+from udabench.prediction.finetuned import Weights, with_tuned_features
 from udabench.prediction.fitting import failures_explained
 from udabench.prediction.predictions import NO_REPORT, Predictions
 from udabench.prediction.reference import Reference
 from udabench.prediction.samples import Reader, Samples
 from udabench.prediction.smoothing import Smoothing
 from udabench.suites.preparation import Preparation, content_order
-from udabench.training.model import Head, blank_stock_model, head_state, stock_head, with_state
+from udabench.training.heads import Head
+from udabench.training.model import blank_stock_model, head_state, stock_head, with_state
 from udabench.writing import check_output, write
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 _PROBE, _ANSWERS = "udabench/probe", "udabench/answers"
 _REFERENCE, _SMOOTHING = "udabench/reference", "udabench/smoothing"
+_TUNED = "udabench/backbone"
 _PROBE_ROWS = 32
 _FEW_ROWS = 100  # too few to rule out the shift that the model's first target had
 _CANDIDATES = 10_000  # rows, among which some are suggested for labelling
@@ -73,6 +77,7 @@ class AdaptedModel:
     checked: trust.Checked = field(default=(0, 0), repr=False)  # on its first target
     target_moved: bool = field(default=False, repr=False)  # whether its first target had a shift
     smoothing: Smoothing | None = field(default=None, repr=False)  # follows the predictor
+    tuned: Weights = field(default_factory=dict, repr=False)  # of a fine-tuned backbone
 
     def predict(
         self,
@@ -93,17 +98,22 @@ class AdaptedModel:
         samples = reader.target(target, Columns(own.width, own.columns, dict(self.preparation.categories)))
         if own.weights and samples.weights not in ("", own.weights):
             raise UdabenchError(f"The weights of {own.backbone} are not those that the model learnt from.")
-        return samples
+        return with_tuned_features(samples, self.tuned, reader) if self.tuned else samples
 
     def label(self, samples: Samples, given: Mapping[int, int] = {}) -> Predictions:
-        """The predictor sees the rows shuffled. Those with a `given` class keep it, and are not judged."""
+        """The predictor sees the rows shuffled. Those with a `given` class keep it, and are not judged.
+
+        The trust report always rests on the frozen features, which have not been fitted to the source.
+        """
         order, classes = content_order(samples.rows.features), self.signature.classes
         order = order[~np.isin(order, list(given))]
         rows = torch.from_numpy(self.preparation(samples.stored)[order])
         own = np.zeros((len(samples.rows.features), len(classes) + self.signature.unknown), np.float32)
         own[list(given), list(given.values())] = 1
         with failures_explained(self.method):
-            own[order] = self.probabilities(rows)
+            own[order] = self.probabilities(
+                rows if samples.tuned is None else torch.from_numpy(samples.tuned[order])
+            )
         if self.smoothing:
             own[order] = self.smoothing(rows, torch.from_numpy(own[order])).numpy()
         names, known = samples.rows.paths or range(1, len(own) + 1), own[order].argmax(1) < len(classes)
@@ -132,13 +142,15 @@ class AdaptedModel:
         return predict(self.predictor, rows, len(self.signature.classes), self.signature.unknown)
 
     def save(self, path: str | Path) -> None:
-        """Write the model as a safetensors file, which names its backbone but does not include it."""
+        """Write the model as a safetensors file, which holds no weight of a backbone that did not train."""
         file = Path(path).expanduser()
         check_savable(self.method, file, self.inputs)
         if not isinstance(self.predictor, torch.nn.Module):
             raise UdabenchError(f"{self.method.name} cannot be saved: its predictor has no `state_dict`.")
         head = stock_head(self.predictor)
         tensors = head_state(self.predictor.state_dict()) if head else self.predictor.state_dict()
+        if self.tuned:
+            tensors = {name: value for name, value in tensors.items() if not name.startswith(BACKBONE)}
         answers = self.probabilities(self.probe)
         if _agree(answers, self.probabilities(self.probe)):  # unless it predicts at random
             tensors |= {_PROBE: self.probe, _ANSWERS: torch.from_numpy(answers)}
@@ -153,6 +165,7 @@ class AdaptedModel:
         for prefix, part in {_REFERENCE: self.reference, _SMOOTHING: self.smoothing}.items():
             for name, tensor in (part.state_dict() if part else {}).items():
                 state[f"{prefix}.{name}"] = tensor.contiguous().clone()
+        state |= {f"{_TUNED}.{name}": value.contiguous().clone() for name, value in self.tuned.items()}
         about = {
             "format_version": FORMAT_VERSION,
             "method": self.method.name,
@@ -215,14 +228,17 @@ def load_model(path: str | Path, *, plugins: PluginFiles = ()) -> AdaptedModel:
         reference = Reference.restored(kept) if kept else None
         kept = submodule_state(state, _SMOOTHING)
         smoothing = Smoothing.restored(kept) if kept else None
+        tuned = submodule_state(state, _TUNED)
         state = {
-            name: value for name, value in state.items() if not name.startswith((_REFERENCE, _SMOOTHING))
+            name: value
+            for name, value in state.items()
+            if not name.startswith((_REFERENCE, _SMOOTHING, _TUNED))
         }
         predictor = _rebuilt(method, about.get("head"), state, signature)
         of_target = tuple(about.get("checked", (0, 0))), bool(about.get("target_moved")), smoothing
     files = registry.files
     return AdaptedModel(
-        method, predictor, preparation, signature, files, CPU, probe, files, reference, *of_target
+        method, predictor, preparation, signature, files, CPU, probe, files, reference, *of_target, tuned
     )
 
 

@@ -66,6 +66,12 @@ class Record:
         return str(self.settings["head"]) if self.settings.keys() >= {"head", *BUDGET} else None
 
     @property
+    def finetune(self) -> str | None:
+        """How much of the backbone the run trained, "last" or "all". None if that stayed frozen."""
+        chosen = self.settings.get("finetune")
+        return chosen if "backbone_lr_factor" in self.settings and chosen in ("last", "all") else None
+
+    @property
     def score(self) -> float:
         """The score by `metric`, of a run that succeeded."""
         return getattr(self, self.metric)

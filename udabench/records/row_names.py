@@ -12,6 +12,7 @@ SOURCE_ONLY = "source-only"
 DEFAULT_BASELINE = "best-source-only"  # in place of a label: the source-only row with the highest average
 IDLE_MARK = " ‡"
 NAMES_MARK = " §"
+TUNED_MARK = " ¶"
 OUTDATED_MARK = " (outdated)"
 
 
@@ -49,7 +50,7 @@ def search_of(record: Record) -> str:
 
 
 def unmarked(name: str) -> str:
-    for mark in (" †", IDLE_MARK, NAMES_MARK, OUTDATED_MARK):
+    for mark in (" †", IDLE_MARK, NAMES_MARK, TUNED_MARK, OUTDATED_MARK):
         name = name.replace(mark, "")
     return name.strip()
 

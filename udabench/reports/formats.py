@@ -18,7 +18,7 @@ from udabench.suites.metrics import METRICS
 
 RUN_FIELDS = f"""method suite backbone source target seed status {" ".join(METRICS)} seconds error
     device settings remarks code key uses_target_labels selection training idle_terms shared_rows preparation
-    outdated head uses_class_names""".split()
+    outdated head uses_class_names finetune""".split()
 _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -33,6 +33,7 @@ _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "±": r"$\pm$",
     "†": r"$\dagger$",
     "§": r"\S{}",
+    "¶": r"\P{}",
     "‡": r"$\ddagger$",
 }
 

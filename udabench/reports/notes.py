@@ -11,6 +11,7 @@ from udabench.records.row_names import (
     NAMES_MARK,
     OUTDATED_MARK,
     SOURCE_ONLY,
+    TUNED_MARK,
     assignments,
     unmarked,
 )
@@ -21,6 +22,7 @@ Rows = Mapping[str, Sequence[Record]]  # by label
 
 def row_notes(rows: Rows) -> list[str]:
     return [
+        *_fine_tuning(rows),
         *_class_names(rows),
         *_idle_terms(rows),
         *_searches(rows),
@@ -51,6 +53,13 @@ def data_notes(records: Sequence[Record]) -> Iterator[str]:
         counts = ", ".join(f"{count} in {source}→{target}" for (source, target), count in shared.items())
         yield f"Some scored rows are also in the source: {counts}."
     yield from dict.fromkeys(remark for record in records for remark in record.remarks)
+
+
+def _fine_tuning(rows: Rows) -> Iterator[str]:
+    tuned = [any(record.finetune for record in records) for records in rows.values()]
+    if any(tuned):
+        others = "" if all(tuned) else " The other rows keep it frozen."
+        yield f"{TUNED_MARK.strip()} fine-tunes the backbone on augmented images.{others}"
 
 
 def _class_names(rows: Rows) -> Iterator[str]:

@@ -12,6 +12,7 @@ from udabench.records.row_names import (
     IDLE_MARK,
     NAMES_MARK,
     OUTDATED_MARK,
+    TUNED_MARK,
     assignments,
     label,
     search_of,
@@ -164,6 +165,8 @@ def _labels(groups: Sequence[Sequence[Record]], hiding: Collection[str]) -> list
     for number, group in enumerate(groups):
         if uses[labels[number]] > 1 and group[0].selection:
             labels[number] += search_of(group[0])
+        if any(record.finetune for record in group):
+            labels[number] += TUNED_MARK
         if any(record.uses_class_names for record in group):
             labels[number] += NAMES_MARK
         if any(record.idle_terms for record in group):

@@ -10,9 +10,11 @@ from udabench.plugins.syntax import code_hash
 # All that runs between a feature file and a score. A test traces real runs to keep this list whole.
 _RESULT_CODE = {
     ".": ("arguments", "devices", "home"),
+    "backbones": ("augmentation",),
     "blocks": ("*",),
     "datasets": ("names",),
     "features": ("file", "views"),
+    "finetuning": ("*",),
     "methods": ("method", "predictor"),
     "runs": ("execute", "jobs", "loading", "outcome"),
     "suites": ("ceiling", "metrics", "preparation", "scoring", "split", "tasks"),

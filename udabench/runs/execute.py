@@ -8,17 +8,22 @@ from importlib.metadata import version
 
 import torch
 
+from udabench.backbones.name import BackboneName
 from udabench.console import warn
-from udabench.devices import claim, fault_of, single_threaded
+from udabench.devices import claim, fault_of, on_threads
 from udabench.errors import UdabenchError
+from udabench.finetuning.backbone import TunedBackbone
+from udabench.finetuning.checkpoint import Checkpoint, checkpoint_file
 from udabench.home import now
 from udabench.methods.method import Predictor, Task, read_class_names
 from udabench.plugins import reads
 from udabench.plugins.code import source_hashes
 from udabench.plugins.frames import debug, explain
 from udabench.plugins.loading import as_plugin
+from udabench.plugins.registry import Registry
 from udabench.plugins.values import adopt, own_changes_ignored
 from udabench.records.record import Record
+from udabench.records.row_names import as_typed
 from udabench.records.store import Store
 from udabench.runs.core_code import core_digest
 from udabench.runs.jobs import Job, split
@@ -26,10 +31,12 @@ from udabench.runs.loading import Loader, seeded
 from udabench.runs.outcome import Fitted, Outcome
 from udabench.runs.plan import Run
 from udabench.suites.ceiling import TargetSupervised
-from udabench.training.loss_method import LossMethod, device_for, uses_shared_loop
+from udabench.suites.tasks import AnswerKey
+from udabench.training.loss_method import LossMethod, device_for, fine_tunes, uses_shared_loop
 from udabench.training.model import Model
 from udabench.training.source_free import fit_by_the_rules
 from udabench.training.stack_check import check_stacking
+from udabench.training.tunable import tunable_backbone
 
 loader = Loader()  # one a process
 
@@ -93,12 +100,14 @@ def _fit(runs: Job, fit: Callable[[list[Task]], Sequence[Predictor]], device: to
     files = {run.record.task: run.files for run in runs}
     loaded = {pair: loader.load(task, device) for pair, task in files.items()}
     given = [loaded[run.record.task] for run in runs]
+    first, method = runs[0], runs[0].method
+    with on_threads(first.threads):
+        backbone = _backbone_to_tune(first, given[0][1], device)
     tasks = [
-        seeded(run.refit.reduced(task) if run.refit else task, run.record)
+        seeded(replace(run.refit.reduced(task) if run.refit else task, backbone=backbone), run.record)
         for run, (task, _) in zip(runs, given, strict=True)
     ]
-    first, method = runs[0], runs[0].method
-    with single_threaded(), as_plugin(type(method), first.origin.folder):
+    with on_threads(first.threads), as_plugin(type(method), first.origin.folder):
         started = time.perf_counter()
         if isinstance(method, TargetSupervised):
             predictors: Sequence[Predictor] = [method.predictor_for(first.files, *given[0])]
@@ -106,13 +115,23 @@ def _fit(runs: Job, fit: Callable[[list[Task]], Sequence[Predictor]], device: to
             predictors = fit(tasks)
         if not uses_shared_loop(method):  # it may have written into the rows that it is scored on
             given = [loader.load(first.files, device)]
-        fits = [Fitted(predictor, *data) for predictor, data in zip(predictors, given, strict=True)]
+        fits = [Fitted(predictor, *data, backbone) for predictor, data in zip(predictors, given, strict=True)]
         outcomes = list(map(_outcome, runs, fits))
         seconds = (time.perf_counter() - started) / len(runs) + getattr(predictors[0], "shared_seconds", 0)
         for run, task, fitted, outcome in zip(runs, tasks, fits, outcomes, strict=True):
             outcome.fields.update(seconds=seconds, uses_class_names=read_class_names(task))
             outcome.extras.update({name: fitted.side_file(name) for name in run.keep})
     return outcomes
+
+
+def _backbone_to_tune(run: Run, key: AnswerKey, device: torch.device) -> TunedBackbone | None:
+    if not (fine_tunes(run.method) and key.task_images):
+        return None
+    record = run.record
+    title = f"{as_typed(record)}, {record.source}:{record.target}, seed {record.seed}"
+    checkpoint = Checkpoint(record.key, title, run.origin.folder)
+    name, registry = BackboneName.parse(record.backbone), Registry(record.plugins)
+    return tunable_backbone(run.method, name, registry, key.task_images, device, checkpoint)
 
 
 def _outcome(run: Run, fitted: Fitted) -> Outcome:
@@ -132,6 +151,8 @@ def save(run: Run, outcome: Outcome, device: torch.device | None, store: Store) 
         **outcome.fields,
     )
     store.save(record, outcome.arrays, **outcome.extras)
+    if record.status == "ok":  # a failure may pass, as a lack of memory does
+        checkpoint_file(record.key).unlink(missing_ok=True)
     return record
 
 

@@ -7,7 +7,7 @@ import torch
 
 from udabench.arguments import group_by
 from udabench.runs.plan import Run
-from udabench.training.loss_method import LossMethod, uses_shared_loop
+from udabench.training.loss_method import LossMethod, fine_tunes, uses_shared_loop
 
 Job = Sequence[Run]
 """One fit: a run, all seeds of a deterministic method, or a stack of runs of one deep method."""
@@ -37,6 +37,8 @@ def split(runs: Sequence[Run], size: int) -> list[Job]:
 
 def _jobs(runs: list[Run], workers: int, room: float, stack: int | None) -> list[Job]:
     method = runs[0].method
+    if fine_tunes(method):
+        return split(runs, 1)
     if not uses_shared_loop(method):
         return [*group_by(runs, lambda run: run.record.task if method.deterministic else run.record.key)]
     # A stack's runs have the same classes and steps, and with `epochs` the steps depend on the task.
@@ -64,5 +66,5 @@ def stack_bytes(method: LossMethod, runs: Sequence[Run]) -> int:
     # Weights with their gradients, moments and casts; then activations, and pairwise terms.
     one_run = 6 * weights + rows * (3 * source.width + 40_000) + 30 * rows**2
     tasks = {run.record.task: run.files for run in runs}.values()
-    pooled = 2 * source.width * sum(files.source.rows + files.target.rows for files in tasks)
+    pooled = 2 * sum(files.numbers for files in tasks)
     return 4 * (len(runs) * one_run + pooled)

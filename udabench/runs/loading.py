@@ -8,7 +8,7 @@ import torch
 
 from udabench.devices import checksum, seed_generators
 from udabench.home import digest
-from udabench.methods.method import Task, map_tensors, tensors_of
+from udabench.methods.method import Task, as_fields, map_tensors, rows_of, side_of, tensors_of
 from udabench.records.record import Record
 from udabench.suites.scoring import folds
 from udabench.suites.tasks import AnswerKey, TaskFiles
@@ -51,13 +51,16 @@ class Refit:
     def reduced(self, task: Task) -> Task:
         parts = folds(task.source_labels, self.FOLDS)
         rows = torch.cat(parts[: self.fold] + parts[self.fold + 1 :])
-        features, task = task.source_features[rows], replace(task, shots=0)  # they no longer come last
+        source, task = (
+            rows_of(side_of(task, "source"), rows),
+            replace(task, shots=0),
+        )  # they no longer come last
         if self.pseudo_labels is None:
             domains = None if task.source_domains is None else task.source_domains[rows]
             labels = task.source_labels[rows]
-            return replace(task, source_features=features, source_labels=labels, source_domains=domains)
-        labels = torch.from_numpy(self.pseudo_labels.astype(np.int64)).to(features.device)
-        backwards = replace(task, source_features=task.target_features, target_features=features)
+            return replace(task, **as_fields(source=source), source_labels=labels, source_domains=domains)
+        labels = torch.from_numpy(self.pseudo_labels.astype(np.int64)).to(task.source_labels.device)
+        backwards = replace(task, **as_fields(source=side_of(task, "target"), target=source))
         return replace(backwards, source_labels=labels, source_domains=None)
 
 

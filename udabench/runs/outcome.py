@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 
-from udabench.methods.method import Predictor, Task
+from udabench.finetuning.backbone import TunedBackbone
+from udabench.methods.method import Predictor, Side, Task, rows_of, side_of
 from udabench.methods.predictor import among_known, applied, predict
 from udabench.suites.scoring import confusion, score
 from udabench.suites.tasks import AnswerKey
@@ -35,9 +37,10 @@ class Fitted:
     predictor: Predictor
     task: Task
     answer_key: AnswerKey
+    backbone: TunedBackbone | None = None  # if it was fine-tuned, the predictor takes its new features
 
     def scored(self, classes: Sequence[str]) -> Outcome:
-        key, probs = self.answer_key, self._predict(self.answer_key.features)
+        key, probs = self.answer_key, self._predict(self._scored)
         predicted, order = probs.argmax(1), key.rows.argsort()
         arrays = {
             "predicted": predicted[order].astype(np.min_scalar_type(len(classes))),
@@ -56,23 +59,41 @@ class Fitted:
 
     def tested_on(self, source_rows: torch.Tensor) -> Outcome:
         """A validator's refit is not scored. It answers for the source rows that it never saw."""
-        held_out = self._for_validators(self.task.source_features[source_rows]).astype(np.float16)
-        pseudo_labels = self._for_validators(self.task.target_features).argmax(1).astype(np.int32)
+        source = self._features(rows_of(side_of(self.task, "source"), source_rows))
+        held_out = self._for_validators(source).astype(np.float16)
+        pseudo_labels = self._for_validators(self._target).argmax(1).astype(np.int32)
         return Outcome({"status": "ok"}, {"held_out": held_out, "pseudo_labels": pseudo_labels})
 
     def side_file(self, name: str) -> Arrays:
         order = self.answer_key.rows.argsort()
         if name == "probs":
-            return {"probs": self._predict(self.answer_key.features)[order]}
+            return {"probs": self._predict(self._scored)[order]}
         if name == "evidence":  # for validators, in the shuffled order in which the method saw the target
-            return {"probs": self._for_validators(self.task.target_features).astype(np.float16)}
+            return {"probs": self._for_validators(self._target).astype(np.float16)}
         embed = getattr(self.predictor, "embed", None)
         if isinstance(self.predictor, torch.nn.Sequential):
             embed = self.predictor[:-1]
         if embed is None:
             return {}
-        target = applied(embed, self.answer_key.features)[order]
-        return {"source": applied(embed, self.task.source_features), "target": target}
+        target = applied(embed, self._scored)[order]
+        return {"source": applied(embed, self._features(side_of(self.task, "source"))), "target": target}
+
+    @cached_property
+    def _scored(self) -> torch.Tensor:
+        key = self.answer_key
+        return (
+            self.backbone.features_of(key.images)
+            if self.backbone and key.images is not None
+            else key.features
+        )
+
+    @property
+    def _target(self) -> torch.Tensor:
+        is_scored = self.task.target_features is self.answer_key.features
+        return self._scored if is_scored else self._features(side_of(self.task, "target"))
+
+    def _features(self, side: Side) -> torch.Tensor:
+        return self.backbone.features_of(side["images"]) if self.backbone else side["features"]
 
     def _predict(self, features: torch.Tensor) -> np.ndarray:
         return predict(self.predictor, features, self.task.num_classes, self.task.unknown)

@@ -8,6 +8,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from udabench.backbones.name import BackboneName
 from udabench.home import digest
 from udabench.methods.method import Method
 from udabench.methods.settings import Variant, settings_of
@@ -19,7 +20,10 @@ from udabench.records.store import Store
 from udabench.runs.core_code import core_digest
 from udabench.runs.loading import Refit
 from udabench.suites.resolved import ResolvedSuite
+from udabench.suites.suite import Pair
 from udabench.suites.tasks import TaskFiles
+from udabench.training.loss_method import cached_views_of, fine_tunes
+from udabench.training.tunable import check_tunable
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class Run:
     record: Record  # without its outcome
     keep: frozenset[str] = frozenset()  # side files
     refit: Refit | None = None
+    threads: int = 1  # more only for fine-tuning on a CPU
 
 
 def plan_runs(
@@ -48,11 +53,11 @@ def plan_runs(
     suite = resolved.suite
     runs, nonce = [], uuid.uuid4().hex
     for variant in variants:
-        settings, code = as_json(settings_of(variant.method)), _code(variant.method, nonce)
+        settings, code = as_json(settings_of(variant.method)), code_version(variant.method, nonce)
         cls = type(variant.method)
         origin = Origin(folder_of(cls), source_hashes(cls), values_of(cls))
         reads = reads_of(origin.folder)
-        for (pair, task), seed in product(resolved.tasks.items(), range(seeds)):
+        for (pair, task), seed in product(_tasks_for(variant.method, resolved).items(), range(seeds)):
             identity: dict[str, Any] = {
                 "method": variant.method.name,
                 "settings": settings,
@@ -84,13 +89,24 @@ def plan_runs(
     return runs
 
 
+def _tasks_for(method: Method, resolved: ResolvedSuite) -> dict[Pair, TaskFiles]:
+    if fine_tunes(method):
+        scale = next(iter(resolved.tasks.values())).scale
+        check_tunable(
+            BackboneName.parse(resolved.backbone), "each-domain" if resolved.suite.histograms else scale
+        )
+        return resolved.with_images()
+    views = cached_views_of(method)
+    return resolved.with_views(views) if views else resolved.tasks
+
+
 def reusable(run: Run, store: Store) -> Record | None:
     """The run's stored success, unless a file that its plugin read has changed since."""
     record = store.reuse(run.record.key, run.keep)
     return record if record and are_unchanged(record.reads, run.origin.folder) else None
 
 
-def _code(method: Method, nonce: str) -> str:
+def code_version(method: Method, nonce: str) -> str:
     """A method whose code or settings cannot be identified gets a version of its own each time."""
     settings = settings_of(method)
     code = code_digest(type(method))

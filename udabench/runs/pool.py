@@ -3,20 +3,24 @@
 from collections import deque
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import joblib
 import torch
 
+from udabench.backbones.name import BackboneName
 from udabench.devices import CPU, candidate_devices, choose_device
+from udabench.finetuning.images import KEPT_BYTES
 from udabench.memory import free_bytes, shared_free_bytes
 from udabench.records.store import Store
 from udabench.runs.execute import loader
 from udabench.runs.jobs import Job, plan_jobs
 from udabench.runs.plan import Run
 from udabench.runs.workers import Progress, Workers, execute_and_check
+from udabench.training.loss_method import fine_tunes
 
 _WORKER_BYTES = 2**30  # torch and a head, before any features
+_BYTES_A_PIXEL = 2500  # of a batch, for the activations of a ResNet-50 or a ViT-B
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,8 @@ class Machine:
         with closing(Workers()) as workers:
             devices, rooms = self._usable_gpus(len(runs), workers)
             devices = devices or [CPU] * self._cpu_workers(runs)
+            if devices[0] == CPU:
+                runs = _sharing_cores(runs, len(devices))
             queues = [deque(queue) for queue in plan_jobs(runs, devices, self.stack, rooms)]
             if devices[0] == CPU:
                 devices = devices[: sum(map(len, queues))]
@@ -63,11 +69,25 @@ class Machine:
 
 
 def worker_bytes(runs: Sequence[Run]) -> int:
-    return _WORKER_BYTES + 2 * _feature_bytes(runs)
+    return _WORKER_BYTES + 2 * _feature_bytes(runs) + max(map(_fine_tuning_bytes, runs))
+
+
+def _fine_tuning_bytes(run: Run) -> int:
+    if not fine_tunes(run.method):
+        return 0
+    side = BackboneName.parse(run.record.backbone).image_size or 224
+    share = 1 if run.method.finetune == "all" else 1 / 4
+    return KEPT_BYTES + int(share * 2 * run.method.batch_size * side**2 * _BYTES_A_PIXEL)
+
+
+def _sharing_cores(runs: Sequence[Run], workers: int) -> list[Run]:
+    """Unlike a head, a backbone can use the cores that have no worker of their own."""
+    threads = max(1, joblib.cpu_count(only_physical_cores=True) // min(workers, len(runs)))
+    return [replace(run, threads=threads) if fine_tunes(run.method) else run for run in runs]
 
 
 def _feature_bytes(runs: Sequence[Run]) -> int:
-    return max(4 * r.files.source.width * (r.files.source.rows + r.files.target.rows) for r in runs)
+    return max(4 * run.files.numbers for run in runs)
 
 
 def _brief(runs: Sequence[Run]) -> bool:

@@ -13,6 +13,7 @@ from udabench.console import progress_bar, say
 from udabench.devices import candidate_devices
 from udabench.errors import UsageError, refuse_unknown
 from udabench.features.finder import FeatureRequest
+from udabench.finetuning.checkpoint import checkpoint_file
 from udabench.methods.method import NEEDS_NAMES
 from udabench.methods.settings import MethodSpec, Variant, configure, settings_of
 from udabench.plugins.reads import locate
@@ -36,6 +37,7 @@ from udabench.suites.known import suite_named
 from udabench.suites.metrics import check_metric
 from udabench.suites.resolved import ResolvedSuite, resolve
 from udabench.suites.suite import name_with_shots
+from udabench.training.loss_method import fine_tunes, lack_of_images
 
 MAX_SEEDS = 1000
 MAX_RUNS = 200_000
@@ -121,18 +123,28 @@ class Setup:
     def plan(self, variants: Sequence[Variant], keep: Iterable[str] = ()) -> list[Run]:
         if (count := len(variants) * len(self.resolved.tasks) * self._seeds) > MAX_RUNS:
             raise UsageError(f"That makes {count:,} runs; one command does at most {MAX_RUNS:,}.")
-        if needy := [variant.method.name for variant in variants if not self._can_run(variant)]:
-            raise UsageError(f"{needy[0]} {NEEDS_NAMES}")
+        for variant in variants:
+            if lack := self._lack(variant):
+                raise UsageError(lack)
         return plan_runs(variants, self.resolved, self._seeds, self._plugins, frozenset(keep))
 
     def run(self, variants: Sequence[Variant], keep: Iterable[str] = ()) -> list[Record]:
-        variants = [each for each in variants if not each.of_group or self._can_run(each)] or variants
+        kept = [
+            each for each in variants if not each.of_group or fine_tunes(each.method) or not self._lack(each)
+        ]
+        variants = kept or variants
         return self.complete(self.plan(variants, keep), Store.of(self.suite.name)) if variants else []
 
-    def _can_run(self, variant: Variant) -> bool:
-        return not variant.method.needs_class_names or all(
-            files.may_have_class_names for files in self.resolved.tasks.values()
-        )
+    def _lack(self, variant: Variant) -> str:
+        """Why the method cannot run on these features, if it cannot."""
+        method = variant.method
+        if method.needs_class_names and not self._may_have_class_names:
+            return f"{method.name} {NEEDS_NAMES}"
+        return "" if self.resolved.features.images else lack_of_images(method)
+
+    @cached_property
+    def _may_have_class_names(self) -> bool:
+        return all(files.may_have_class_names for files in self.resolved.tasks.values())
 
     def complete(self, runs: Sequence[Run], store: Store, noun: str = "runs") -> list[Record]:
         """The runs' records, from the store where it has them."""
@@ -141,6 +153,8 @@ class Setup:
         done = {} if discarded else stored
         missing = [run for run in runs if run.record.key not in done]
         say(f"{self.suite.name}: {len(missing)} of {len(runs)} {noun} to do.")
+        for run in runs if self._options.get("redo") else ():
+            checkpoint_file(run.record.key).unlink(missing_ok=True)
         try:
             for record in discarded:  # first, so that a stop leaves no mixture of old and new
                 store.withdraw(record.key)

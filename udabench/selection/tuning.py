@@ -30,6 +30,7 @@ PANELS: dict[str, dict[str, tuple[str, ...]]] = {
         "office31-partial": ("amazon:webcam", "dslr:amazon"),
         "gas-drift": ("batch1:batch3", "batch1:batch4"),
     },
+    "views": {"office31": ("amazon:dslr", "dslr:amazon")},  # the others have no images
     "unknown": {
         "office31-open": ("amazon:dslr",),
         "office31-universal": ("dslr:amazon",),

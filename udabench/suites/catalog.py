@@ -11,6 +11,7 @@ from udabench.suites.suite import Pair, Suite
 _PADA = "Cao et al., ECCV 2018"
 _OSBP = "Saito et al., ECCV 2018"
 _UAN = "You et al., CVPR 2019"
+_UNFLIPPED = {"image_augmentation": "mild"}
 
 
 def _all_pairs(*domains: str) -> tuple[Pair, ...]:
@@ -63,8 +64,16 @@ DIGITS = Suite(
     "digits",
     (("mnist", "usps"), ("usps", "mnist"), ("svhn", "mnist")),
     backbone="pixels",
-    recipe={"head": "lenet", "lr": 0.01, "steps": 1000},
+    recipe={"head": "lenet", "lr": 0.01, "steps": 1000, **_UNFLIPPED},
     test_split=True,
+)
+MNIST_M = replace(
+    DIGITS,
+    name="mnist-m",
+    dataset="mnist-m",
+    tasks=(("mnist", "mnist-m"),),
+    backbone="colour-pixels",
+    citation="Ganin et al., JMLR 2016",
 )
 PACS = Suite("pacs", "pacs", _all_pairs("art_painting", "cartoon", "photo", "sketch"))
 AMAZON_REVIEWS = Suite(
@@ -83,7 +92,9 @@ GAS_DRIFT = Suite(
     backbone="sensors128",
     scale="source",
 )
-DEMO = Suite("demo-digits", "demo-digits", backbone="resnet18.a1_in1k@64", recipe={"batch_size": 64})
+DEMO = Suite(
+    "demo-digits", "demo-digits", backbone="resnet18.a1_in1k@64", recipe={"batch_size": 64, **_UNFLIPPED}
+)
 
 
 @hookimpl
@@ -93,6 +104,7 @@ def udabench_suites() -> list[Suite]:
     both_ways = replace(VISDA, tasks=_all_pairs("synthetic", "real"))
     suites = [OFFICE31, OFFICE_CALTECH10, IMAGECLEF, OFFICE_HOME, ADAPTIOPE, DOMAINNET, VISDA, DIGITS, DEMO]
     suites += [
+        MNIST_M,
         PACS,
         AMAZON_REVIEWS,
         replace(OFFICE31, name="office31-refurb", dataset="office31-refurb"),

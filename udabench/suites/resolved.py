@@ -1,8 +1,10 @@
 """A suite applied to the data at hand: which of its tasks can run, and on which files."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 
+from udabench.backbones.name import View
 from udabench.console import warn
 from udabench.datasets.dataset import Dataset
 from udabench.datasets.names import counted
@@ -23,6 +25,24 @@ class ResolvedSuite:
     size: int  # the number of tasks in the whole suite
     tasks: dict[Pair, TaskFiles]  # those that were asked for and can run
     remarks: dict[Pair, list[str]]  # what a table must say about each
+    features: FeatureFinder
+
+    def with_images(self) -> dict[Pair, TaskFiles]:
+        images = self.features.images
+        return {
+            pair: replace(files, images={domain: images[domain] for domain in self.suite.domains(pair)})
+            for pair, files in self.tasks.items()
+        }
+
+    def with_views(self, views: Sequence[View]) -> dict[Pair, TaskFiles]:
+        """Those that are lacking are extracted."""
+        trained_on = {pair: [*self.suite.sources(pair), pair[1]] for pair in self.tasks}
+        domains = dict.fromkeys(chain(*trained_on.values()))
+        found = [self.features.files(domains, view=view) for view in views]
+        return {
+            pair: replace(files, views={d: [each[d] for each in found] for d in trained_on[pair]})
+            for pair, files in self.tasks.items()
+        }
 
 
 def resolve(suite: Suite, tasks: Iterable[str], request: FeatureRequest, registry: Registry) -> ResolvedSuite:
@@ -54,7 +74,7 @@ def resolve(suite: Suite, tasks: Iterable[str], request: FeatureRequest, registr
             remarks[pair] = [*general, *data, *task.remarks(suite.target_sizes.get(pair[1]))]
             if features.imported:
                 remarks[pair].append("The features were imported.")
-    return ResolvedSuite(suite, str(features.backbone), len(all_pairs), ready, remarks)
+    return ResolvedSuite(suite, str(features.backbone), len(all_pairs), ready, remarks, features)
 
 
 def _task_files(suite: Suite, pair: Pair, files: Mapping[str, FeatureFile], scale: str) -> TaskFiles:

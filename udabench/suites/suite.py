@@ -5,6 +5,7 @@ from dataclasses import astuple, dataclass, field, replace
 from itertools import permutations
 from typing import Any
 
+from udabench.backbones.name import PIXELS
 from udabench.errors import UsageError, unknown
 from udabench.home import digest
 from udabench.suites.metrics import check_metric
@@ -88,7 +89,7 @@ class Suite:
 
     def with_backbone(self, backbone: str | None) -> "Suite":
         # A LeNet is for pixels: on other features, each method gets its own head and rate.
-        if self.backbone != "pixels" or not backbone or backbone.partition("@")[0] == "pixels":
+        if self.backbone not in PIXELS or not backbone or backbone.partition("@")[0] in PIXELS:
             return self
         return replace(self, recipe={k: v for k, v in self.recipe.items() if k not in ("head", "lr")})
 

@@ -1,6 +1,6 @@
 """From feature files to a `Task` for the method, and an answer key that only scoring sees."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
@@ -8,11 +8,15 @@ from itertools import compress
 import numpy as np
 import torch
 
+from udabench.backbones.name import BackboneName
+from udabench.datasets.images import Images
 from udabench.datasets.names import align, union, unmatched
 from udabench.errors import UdabenchError, first_few
 from udabench.features.file import FeatureFile
 from udabench.features.views import named_in_records
-from udabench.methods.method import ClassNames, Task, with_shots
+from udabench.finetuning.images import TaskImages, places_of
+from udabench.home import digest
+from udabench.methods.method import ClassNames, Side, Task, as_fields, joined, rows_of, with_shots
 from udabench.suites.preparation import AS_STORED, Preparation, StoredRows, content_order
 from udabench.suites.split import Split, describe_split
 
@@ -26,6 +30,8 @@ class AnswerKey:
     labels: np.ndarray  # classes that the source lacks have numbers beyond its own
     shared: int = 0  # how many of the rows the source has too
     preparation: str = ""  # what was done to the features, unless the protocol takes them as they are
+    images: torch.Tensor | None = None  # when fine-tuning, each row's number in `task_images`
+    task_images: TaskImages | None = None
 
 
 @dataclass(frozen=True)
@@ -75,10 +81,20 @@ class TaskFiles:
     scale: str = "none"
     shots: int = 0
     source_free: bool = False
+    views: Mapping[str, Sequence[FeatureFile]] = field(
+        default_factory=dict
+    )  # by domain, if a method needs them
+    images: Mapping[str, Images] = field(default_factory=dict)  # by domain, if a method fine-tunes
 
     @property
     def unknown(self) -> bool:
         return bool(self.source.split.target_only)
+
+    @property
+    def numbers(self) -> int:
+        """How many there are in the task's features and their views."""
+        copies = 1 + len(self.views.get(self.target.domain, ()))
+        return copies * self.source.width * (self.source.rows + self.target.rows)
 
     @property
     def may_have_class_names(self) -> bool:
@@ -90,7 +106,13 @@ class TaskFiles:
     def digests(self) -> dict[str, str]:
         """By domain."""
         files = (*self.source.files, self.target, self.test)
-        return {named_in_records(file): file.digest for file in files if file}
+        views = {
+            f"{domain}, up to {BackboneName.parse(own[-1].facts['backbone']).view}": digest(
+                [f.digest for f in own]
+            )
+            for domain, own in self.views.items()
+        }
+        return {named_in_records(file): file.digest for file in files if file} | views
 
     def remarks(self, published_size: int | None = None) -> list[str]:
         """What a reader of the score must know. Refuses a task that cannot be scored."""
@@ -128,39 +150,66 @@ class TaskFiles:
 
     def load(self) -> tuple[Task, AnswerKey]:
         contents: dict[str, list[int]] = {}  # by domain, a hash of each row as stored
-        sources, labels = zip(*(self._source(file, contents) for file in self.source.files), strict=True)
+        read = [self._source(file, contents) for file in self.source.files]
+        sources, labels, source_rows = zip(*read, strict=True)
         preparation = Preparation.fit(sources, self.scale)
         target, answer_key = self._answer_key(self.target, contents)
         for_target = preparation.for_domain(target)
+        places: list[tuple[Images, int]] = []
+        blocks = [
+            self._side(file, rows, stored, preparation.for_domain(stored), places)
+            for file, rows, stored in zip(self.source.files, source_rows, sources, strict=True)
+        ]
+        unlabelled = self._side(self.target, answer_key.rows, target, for_target, places)
         given = _first_of_each_class(answer_key.labels, len(self.source.classes), self.shots)
-        shots = replace(target, features=target.features[given]), answer_key.labels[given]
+        shots = rows_of(unlabelled, given), torch.from_numpy(answer_key.labels[given])
         if self.shots:
-            target = replace(target, features=target.features[~given])
+            unlabelled = rows_of(unlabelled, ~given)
             answer_key = replace(answer_key, rows=answer_key.rows[~given], labels=answer_key.labels[~given])
         test, answer_key = self._answer_key(self.test, contents) if self.test else (target, answer_key)
         self._refuse_twins(lambda file: sorted(contents[file.domain]))
         known = [row for file in self.source.files for row in contents[file.domain]]
         shared = np.isin(np.array(contents[(self.test or self.target).domain])[answer_key.rows], known)
 
-        blocks = [preparation.for_domain(source)(source) for source in sources]
+        sizes = torch.tensor(list(map(len, labels)))
         several, has_names = len(blocks) > 1, self.may_have_class_names and preparation.keeps_directions
         task = Task(
-            torch.from_numpy(np.concatenate(blocks) if several else blocks[0]),
-            torch.from_numpy(np.concatenate(labels)),
-            torch.from_numpy(for_target(target)),
-            len(self.source.classes),
-            source_domains=torch.repeat_interleave(torch.tensor(list(map(len, blocks)))) if several else None,
+            **as_fields(source=joined(blocks), target=unlabelled),
+            source_labels=torch.from_numpy(np.concatenate(labels)),
+            num_classes=len(self.source.classes),
+            source_domains=torch.repeat_interleave(sizes) if several else None,
             unknown=self.unknown,
             class_names=self.source.class_names() if has_names else None,
             source_free=self.source_free,
         )
         if given.any():
-            task = with_shots(task, torch.from_numpy(for_target(shots[0])), torch.from_numpy(shots[1]))
-        features = torch.from_numpy(for_target(test)) if self.test else task.target_features
+            task = with_shots(task, *shots)
+        scored = self._side(self.test, answer_key.rows, test, for_target, places) if self.test else unlabelled
+        answer_key = replace(answer_key, images=scored.get("images"), task_images=TaskImages(places))
         told = preparation.describe([*sources, target, test])
         if self.scale == "none" and told == AS_STORED:
             told = ""
-        return task, replace(answer_key, features=features, shared=int(shared.sum()), preparation=told)
+        return task, replace(
+            answer_key, features=scored["features"], shared=int(shared.sum()), preparation=told
+        )
+
+    def _side(
+        self,
+        file: FeatureFile,
+        rows: np.ndarray,
+        stored: StoredRows,
+        preparation: Preparation,
+        places: list[tuple[Images, int]],
+    ) -> Side:
+        """These rows of a file, as a method gets them. Their images are appended to `places`."""
+        side = {"features": torch.from_numpy(preparation(stored))}
+        if views := self.views.get(file.domain):
+            side["views"] = prepared_views([view.load()[0][rows] for view in views], preparation)
+        if images := self.images.get(file.domain):
+            side["images"] = torch.arange(len(places), len(places) + len(rows))
+            names = file.strings("paths")
+            places += places_of(images, [names[row] for row in rows])
+        return side
 
     def _refuse_twins(self, content: Callable[[FeatureFile], object]) -> None:
         scored = self.test or self.target
@@ -176,11 +225,14 @@ class TaskFiles:
         listed = (np.array(align(file.classes, self.target_classes)) >= 0) | (not self.target_classes)
         return listed & self.source.split.in_target(file.classes)
 
-    def _source(self, file: FeatureFile, contents: dict[str, list[int]]) -> tuple[StoredRows, np.ndarray]:
+    def _source(
+        self, file: FeatureFile, contents: dict[str, list[int]]
+    ) -> tuple[StoredRows, np.ndarray, np.ndarray]:
+        """The rows that the suite keeps, their labels, and where they lie in the file."""
         stored, labels = self._read(file, contents)
-        if (kept := labels < len(self.source.classes)).all():
-            return stored, labels
-        return replace(stored, features=stored.features[kept]), labels[kept]
+        if len(kept := np.flatnonzero(labels < len(self.source.classes))) == len(labels):
+            return stored, labels, kept
+        return replace(stored, features=stored.features[kept]), labels[kept], kept
 
     def _read(self, file: FeatureFile, contents: dict[str, list[int]]) -> tuple[StoredRows, np.ndarray]:
         """The features after any step of the protocol's own, and the labels as the source numbers them."""
@@ -197,6 +249,12 @@ class TaskFiles:
         rows = content_order(stored.features)
         rows = rows[self._kept(file)[file.labels()[rows]]]
         return replace(stored, features=stored.features[rows]), AnswerKey(torch.empty(0), rows, labels[rows])
+
+
+def prepared_views(views: Sequence[np.ndarray], preparation: Preparation) -> torch.Tensor:
+    """From the weak views' features and then the strong ones', to the shape that a task has."""
+    stacked = np.stack([preparation(StoredRows(view)) for view in views], axis=1)
+    return torch.from_numpy(stacked).unflatten(1, (2, -1))
 
 
 def _first_of_each_class(labels: np.ndarray, classes: int, count: int) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Rows of one domain, as a loss sees them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import NoReturn
 
 import torch
@@ -14,6 +15,12 @@ NOTES_ARE_READ_ONLY = (
     "A loss cannot change `notes`; only a stage's `refresh` can. Keep what a loss learns about rows in a "
     "buffer, as in model.bank[target.indices] = values.detach()."
 )
+NO_VIEWS = (
+    "This batch has no augmented views. Declare `needs_views = True` in the method's class, and give it "
+    "images, not ready-made features."
+)
+
+Features = Tensor | Callable[[], Tensor]  # a function, if a backbone has yet to compute them
 
 
 class Batch:
@@ -25,6 +32,9 @@ class Batch:
     Attributes
     ----------
     features : Tensor of shape (rows, d)
+        When fine-tuning, they are one of the outputs: the backbone's, for augmented images.
+    weak, strong : Batch
+        The same rows, from weakly and from strongly augmented images.
     labels : Tensor of shape (rows,)
         Only the source has them.
     indices : Tensor of shape (rows,)
@@ -39,13 +49,14 @@ class Batch:
     def __init__(
         self,
         model: Model,
-        features: Tensor,
+        features: Features,
         notes: dict[str, Tensor],
         embed: Callable[["Batch"], Tensor | None] | None = None,
+        views: Mapping[str, Features] = {},
     ) -> None:
         self.model = model
         self.notes = notes
-        self._features = features
+        self._given, self._views = features, views
         self._embed_jointly = embed  # in one pass with the other domain's batch, unless it gives None
         self._features_seen = self._features_assigned = False
         self._assigned: dict[str, Tensor] = {}
@@ -54,13 +65,22 @@ class Batch:
     @property
     def features(self) -> Tensor:
         self._features_seen = True  # and so perhaps changed in place
-        return self._features
+        features = self._features
+        return features.detach() if callable(self._given) and not torch.is_grad_enabled() else features
 
     @features.setter
     def features(self, features: Tensor) -> None:
-        self._features = features
+        self._given = features
         self._features_seen = self._features_assigned = True
         self._forget(_OUTPUTS)
+
+    @cached_property
+    def weak(self) -> "Batch":
+        return self._view("weak")
+
+    @cached_property
+    def strong(self) -> "Batch":
+        return self._view("strong")
 
     @property
     def indices(self) -> Tensor:
@@ -95,6 +115,15 @@ class Batch:
     @probs.setter
     def probs(self, value: Tensor) -> None:
         self._assign("probs", value)
+
+    @property
+    def _features(self) -> Tensor:
+        return self._given() if callable(self._given) else self._given
+
+    def _view(self, kind: str) -> "Batch":
+        if kind not in self._views:
+            raise AttributeError(NO_VIEWS)
+        return Batch(self.model, self._views[kind], self.notes, views=self._views)
 
     def _embed(self) -> Tensor:
         joint = self._embed_jointly(self) if self._embed_jointly else None

@@ -1,15 +1,27 @@
 """Drawing batches. A run's rows depend on its own seed alone, never on the runs beside it."""
 
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, repeat
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-Rows = tuple[Tensor, dict[str, Tensor]]  # features and notes, with the run as the first dimension
+from udabench.backbones.name import VIEW_KINDS
+from udabench.finetuning.backbone import TunedBackbone
+from udabench.training.image_feed import ImageFeed, Inputs
 
 _BATCHES_AT_ONCE = 100
+
+
+class Rows(NamedTuple):
+    """A batch of each run. The run is the first dimension of every tensor."""
+
+    features: Tensor
+    notes: dict[str, Tensor]
+    views: dict[str, Tensor]  # cached features, by kind
+    images: dict[str, Inputs]  # by kind of view, if the one run is fine-tuned
 
 
 class Feed:
@@ -25,27 +37,49 @@ class Feed:
     ) -> None:
         self._notes = notes
         self._features = _Pool(features)
-        self._batches = self._draw(features, seeds, batch_size, balanced)
+        self._seeds, self._batch_size, self._balanced = seeds, batch_size, balanced
+        self._sizes, self._device = list(map(len, features)), features[0].device
+        self._batches = self._on_device(self._draw())
+        self._views: _Pool | None = None
+        self._images: ImageFeed | None = None
         self.reload_notes()
+
+    def add_views(self, views: Sequence[Tensor]) -> None:
+        """Each row of a batch comes with one of its weak and one of its strong views."""
+        generators = [np.random.default_rng((*seed, 1)) for seed in self._seeds]
+        count, size = views[0].shape[2], _BATCHES_AT_ONCE * self._batch_size
+        blocks = (np.stack([rng.integers(count, size=size) for rng in generators]) for _ in repeat(None))
+        self._views, self._versions = _Pool(views), self._on_device(blocks)
+
+    def add_images(self, backbone: TunedBackbone, numbers: Tensor) -> None:
+        batches = (rows for block in self._draw() for rows in block.reshape(-1, self._batch_size))
+        self._images = ImageFeed(backbone, numbers, batches, self._seeds[0])
 
     def reload_notes(self) -> None:
         self._note_pools = {name: _Pool([notes[name] for notes in self._notes]) for name in self._notes[0]}
 
     def next(self) -> Rows:
         rows = next(self._batches)
-        return self._features[rows], {name: pool[rows] for name, pool in self._note_pools.items()}
+        notes = {name: pool[rows] for name, pool in self._note_pools.items()}
+        views = self._views.of_each_kind(rows, next(self._versions)) if self._views else {}
+        return Rows(self._features[rows], notes, views, self._images.next() if self._images else {})
 
-    def _draw(
-        self, features: Sequence[Tensor], seeds: Sequence[Sequence[int]], batch_size: int, balanced: bool
-    ) -> Iterator[Tensor]:
-        generators = map(np.random.default_rng, seeds)
+    def _draw(self) -> Iterator[np.ndarray]:
+        """The rows of many batches at a time. Every call gives the same."""
+        generators = map(np.random.default_rng, self._seeds)
         orders = [
-            _Balanced(notes["labels"].cpu().numpy(), rng) if balanced else _Shuffled(np.arange(size), rng)
-            for size, notes, rng in zip(map(len, features), self._notes, generators, strict=True)
+            _Balanced(notes["labels"].cpu().numpy(), rng)
+            if self._balanced
+            else _Shuffled(np.arange(size), rng)
+            for size, notes, rng in zip(self._sizes, self._notes, generators, strict=True)
         ]
-        while True:  # many batches reach the device in one copy
-            rows = np.stack([order.take(_BATCHES_AT_ONCE * batch_size) for order in orders])
-            yield from torch.from_numpy(rows).to(features[0].device).split(batch_size, dim=1)
+        while True:
+            yield np.stack([order.take(_BATCHES_AT_ONCE * self._batch_size) for order in orders])
+
+    def _on_device(self, blocks: Iterator[np.ndarray]) -> Iterator[Tensor]:
+        """Many batches reach the device in one copy."""
+        for block in blocks:
+            yield from torch.from_numpy(block).to(self._device).split(self._batch_size, dim=1)
 
 
 class _Shuffled:
@@ -89,3 +123,7 @@ class _Pool:
 
     def __getitem__(self, rows: Tensor) -> Tensor:
         return self._table.index_select(0, (rows + self._starts).flatten()).unflatten(0, rows.shape)
+
+    def of_each_kind(self, rows: Tensor, versions: Tensor) -> dict[str, Tensor]:
+        """From a pool of views."""
+        return {kind: self._table[rows + self._starts, n, versions] for n, kind in enumerate(VIEW_KINDS)}

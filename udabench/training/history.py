@@ -1,8 +1,8 @@
 """What a training leaves besides weights: its curves, its length, and the terms that did nothing."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from copy import copy, deepcopy
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -83,7 +83,7 @@ class History:
             if is_power_of_two or term.detach().cpu().numpy()[doubtful].any():
                 moved = self._moved_by(term, list(parameters.values()))
                 found |= moved.any(0)
-                predicts = [key.partition(".")[0] in PARTS for key in parameters]
+                predicts = [key.partition(".")[0] in (*PARTS, "backbone") for key in parameters]
                 self._reached_predictor |= vouches & moved[predicts].any(0)
 
     def idle_terms(self, run: int) -> list[str]:
@@ -115,6 +115,25 @@ class History:
         twin._had_gradient, twin._reached_predictor = {}, self._reached_predictor.copy()
         twin._was_plain = self._was_plain.copy()
         return twin
+
+    def state(self, losses: Sequence[Callable]) -> dict[str, Any]:
+        """As tensors and plain data. A loss stands as its place among `losses`."""
+        return {
+            "counts": (self.steps, self.updates, self._steps_checked),
+            "curves": {name: (curve.steps, curve.values) for name, curve in self._values.items()},
+            "found": {
+                (losses.index(loss), name): v.tolist() for (loss, name), v in self._had_gradient.items()
+            },
+            "flags": (self._reached_predictor.tolist(), self._was_plain.tolist()),
+        }
+
+    def restore(self, state: dict[str, Any], losses: Sequence[Callable]) -> None:
+        self.steps, self.updates, self._steps_checked = state["counts"]
+        for name, (steps, values) in state["curves"].items():
+            self._values[name] = curve = _Curve(values[0])
+            curve.steps, curve.values = steps, values
+        self._had_gradient = {(losses[n], name): np.array(v) for (n, name), v in state["found"].items()}
+        self._reached_predictor, self._was_plain = map(np.array, state["flags"])
 
     def _moved_by(self, term: Tensor, parameters: list[Tensor]) -> np.ndarray:
         """By parameter and run. What rounding alone leaves, as of `probs.sum()`, does not count."""

@@ -11,14 +11,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from udabench.backbones.name import VIEW_KINDS
 from udabench.devices import checksum
-from udabench.methods.method import Task
+from udabench.finetuning.backbone import backbone_of
+from udabench.methods.method import Side, Task, side_of
 from udabench.training.batch import NOTES_ARE_READ_ONLY, Batch, was_assigned_to
 from udabench.training.feed import Feed, Rows
 from udabench.training.history import History
 from udabench.training.model import Model, head_state, is_stock, modes_of, teacher_of
 from udabench.training.objective import IS_PLAIN
-from udabench.training.optimizers import RunningOptimizer
+from udabench.training.optimizers import Optimizer, RunningOptimizer
 from udabench.training.randomness import Streams
 from udabench.training.stack import Single
 from udabench.training.stages import Stage, Update
@@ -29,6 +31,7 @@ _SOURCE_STAGES: dict[tuple, tuple[dict[str, Tensor], History, float]] = {}
 _GIVEN_NOTES = ("row", "labels", "domains")  # of the source; the target is given only its "row"
 
 Outcome = TypeVar("Outcome")
+Optimizers = dict[tuple[str, Optimizer], RunningOptimizer]  # by part and rule
 
 
 class Loop:
@@ -47,6 +50,7 @@ class Loop:
         self._source_notes = [_known_of_source(task) for task in tasks]
         self._target_notes = [_numbered(task.target_features) for task in tasks]
         self._streams = self._streams_of_stage(0)
+        self._backbone = backbone_of(models[0])
         self.history = History(len(models), only_logged)
 
     def train(self, stages: Sequence[Stage]) -> None:
@@ -55,7 +59,7 @@ class Loop:
             if number == 0 and stage.shared_as and not others and is_stock(model) and not teacher_of(model):
                 self._train_shared(stage)
             else:
-                with _explaining_freed_graphs():
+                with explaining_freed_graphs():
                     self._train_stage(number, stage)
 
     @torch.no_grad()
@@ -66,8 +70,8 @@ class Loop:
         for run, (model, task) in enumerate(zip(self._models, self._tasks, strict=True)):
             modes = {module: module.training for module in model.modules()}
             known = {name: self._source_notes[run][name] for name in _GIVEN_NOTES}
-            source = Batch(model.eval(), task.source_features, self._source_notes[run])
-            target = Batch(model, task.target_features, self._target_notes[run])
+            source = self._whole(model.eval(), side_of(task, "source"), self._source_notes[run])
+            target = self._whole(model, side_of(task, "target"), self._target_notes[run])
             with self._streams.of(run):
                 outcomes.append(function(source, target))
             self._source_notes[run] = _row_notes(known | source.notes, task.source_features)
@@ -76,18 +80,41 @@ class Loop:
         self._runs.gather()
         return outcomes
 
-    def _train_stage(self, number: int, stage: Stage) -> None:
-        tasks, size = self._tasks, self._batch_size
-        source_seeds, target_seeds = ([(task.seed, number, side) for task in tasks] for side in (0, 1))
-        sources, targets = [task.source_features for task in tasks], [task.target_features for task in tasks]
-        source = Feed(sources, self._source_notes, source_seeds, size, stage.balanced)
-        target = Feed(targets, self._target_notes, target_seeds, size, balanced=False)
-        self._streams = self._streams_of_stage(number)
-        rules = [(part, rule) for update in stage.updates for part, rule in update.trains.items()]
-        optimizers = {(part, rule): RunningOptimizer(rule) for part, rule in rules}
-        progress = torch.arange(stage.steps, device="cpu").to(sources[0]) / stage.steps
+    def _whole(self, model: Model, side: Side, notes: dict[str, Tensor]) -> Batch:
+        views = (
+            dict(zip(VIEW_KINDS, side["views"][:, :, 0].unbind(1), strict=True)) if "views" in side else {}
+        )
+        return Batch(model, side["features"], notes, views=views)
 
-        for step in range(stage.steps):
+    def _train_stage(self, number: int, stage: Stage) -> None:
+        for _ in self._steps(number, stage, self._begin(number, stage)):
+            pass
+
+    def _begin(self, number: int, stage: Stage) -> Optimizers:
+        self._streams = self._streams_of_stage(number)
+        factor = self._backbone.lr_factor if self._backbone else None
+        rules = [(part, rule) for update in stage.updates for part, rule in update.trains.items()]
+        return {(part, rule): RunningOptimizer(rule, factor) for part, rule in rules}
+
+    def _feed(self, domain: str, number: int, balanced: bool) -> Feed:
+        sides = [side_of(task, domain) for task in self._tasks]
+        seeds = [(task.seed, number, int(domain == "target")) for task in self._tasks]
+        notes = self._source_notes if domain == "source" else self._target_notes
+        feed = Feed([side["features"] for side in sides], notes, seeds, self._batch_size, balanced)
+        if self._backbone:
+            feed.add_images(self._backbone, sides[0]["images"])
+        elif "views" in sides[0]:
+            feed.add_views([side["views"] for side in sides])
+        return feed
+
+    def _steps(self, number: int, stage: Stage, optimizers: Optimizers, first: int = 0) -> Iterator[int]:
+        """Make the stage's steps from `first` on, and after each yield how many are done."""
+        source, target = self._feed("source", number, stage.balanced), self._feed("target", number, False)
+        for _ in range(first * (1 + sum(update.fresh for update in stage.updates[1:]))):
+            source.next(), target.next()
+        progress = torch.arange(stage.steps, device="cpu").to(self._tasks[0].source_features) / stage.steps
+
+        for step in range(first, stage.steps):
             if stage.refresh and stage.refreshes_at(step):
                 self.on_whole_domains(partial(_refresh, stage.refresh))
                 source.reload_notes()
@@ -103,10 +130,11 @@ class Loop:
             if step % _STEPS_BETWEEN_CHECKS == 0 or step == stage.steps - 1:
                 self.history.check_finite()
                 self._runs.check_alike()
+            yield step + 1
 
     def _backward(self, update: Update, rows: tuple[Rows, Rows], progress: Tensor, step: int) -> dict:
         """Give gradients to the parameters that the update trains, and return those by part."""
-        (source_features, source_notes), (_, target_notes) = rows
+        (source_features, source_notes, *_), (_, target_notes, *_) = rows
         terms = self._runs.losses(update, *rows, progress, self._streams)
         is_plain = terms.pop(IS_PLAIN, None)
         own_notes = [note for name, note in source_notes.items() if name not in _GIVEN_NOTES]
@@ -164,7 +192,7 @@ class Loop:
 
 
 @contextmanager
-def _explaining_freed_graphs() -> Iterator[None]:
+def explaining_freed_graphs() -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:

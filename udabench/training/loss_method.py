@@ -12,24 +12,38 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from udabench.arguments import listed
+from udabench.backbones.name import MAX_VIEWS, Augmentation, View, views_up_to
 from udabench.blocks.layers import MixedPrecision
 from udabench.blocks.unknown import uncertainty
 from udabench.devices import has_bfloat16
+from udabench.errors import UsageError
+from udabench.finetuning.backbone import TunedBackbone, backbone_of
 from udabench.methods.method import ClassNames, Method, Task, tensors_of, without_source
 from udabench.training.batch import Batch
 from udabench.training.dual import DualForm, WeightsNeeded, saves_time
+from udabench.training.heads import Head
 from udabench.training.loop import Loop
-from udabench.training.model import ANSWERS_UNKNOWN, Head, Model, answering_unknown, undo_eval, with_state
+from udabench.training.model import (
+    ANSWERS_UNKNOWN,
+    Model,
+    answering_unknown,
+    attach_backbone,
+    undo_eval,
+    with_state,
+)
 from udabench.training.objective import named_terms
 from udabench.training.optimizers import SGD, Optimizer
 from udabench.training.randomness import Streams, is_refused_draw
 from udabench.training.source_guard import source_free_stages, without_source_batch
 from udabench.training.stack import Single, Stack
 from udabench.training.stages import SourceTerms, Stage, Terms, Update
+from udabench.training.tuning_loop import TuningLoop
 
 MAX_STEPS = 1_000_000
 MAX_BATCH = 8192
+FINE_TUNINGS = ("last", "all")
 
+_NEEDS_IMAGES = "needs the images themselves, and a backbone to run on them. Ready-made features will not do."
 _BLANK_ROWS = 256  # enough for a `build` that looks for neighbours
 
 
@@ -49,21 +63,32 @@ class LossMethod(Method):
         Of SGD.
     nesterov : bool
         Whether SGD's momentum is Nesterov's.
-    head : {"mlp", "bottleneck", "linear", "sigmoid", "lenet"}
+    head : {"mlp", "bottleneck", "linear", "sigmoid", "lenet", "dann-cnn"}
         The encoder. `docs/running.md` gives the layers of each.
     head_dropout : float
         The share of the embedding that is dropped while training.
     precision : {"auto", "float32"}
         "auto" multiplies in bfloat16 where the hardware can.
+    finetune : {"none", "last", "all"}
+        How much of the backbone trains too, on augmented images: nothing, its last stage or all of it.
+    backbone_lr_factor : float
+        The backbone's rate, as a multiple of the encoder's.
+    image_augmentation : {"standard", "mild"}
+        "mild" never flips an image or crops it closely, as suits digits and text.
+    cached_views : int
+        How many versions of each augmented view there are, with a frozen backbone or with "last". With
+        "last", 0 makes a new one each time.
 
     Attributes
     ----------
+    needs_views : bool
+        Whether the loss reads a batch's `weak` or `strong`. It then runs only where there are images.
     only_logged : tuple of str
         The terms that are kept as curves, and not trained on.
     main_weights : dict of str to float
         The settings that `tune` scales, with the values that it starts from. By default, those that are
         named `weight` or end in `_weight`.
-    tuning_heads, tuning_panel : tuple of str, and {"closed", "partial", "unknown"}
+    tuning_heads, tuning_panel : tuple of str, and {"closed", "partial", "unknown", "views"}
         The heads that `tune` tries, and the kind of tasks that it tries them on.
 
     Examples
@@ -79,6 +104,7 @@ class LossMethod(Method):
     (tensor([1, 0]), ['cross_entropy', 'entropy'])
     """
 
+    needs_views: ClassVar[bool] = False
     only_logged: ClassVar[tuple[str, ...]] = ()
     main_weights: ClassVar[Mapping[str, float] | None] = None
     tuning_heads: ClassVar[tuple[Head, ...]] = ("mlp", "bottleneck")
@@ -94,6 +120,10 @@ class LossMethod(Method):
     head: Head = "mlp"
     head_dropout: float = 0.0
     precision: Literal["auto", "float32"] = "auto"
+    finetune: Literal["none", "last", "all"] = "none"
+    backbone_lr_factor: float = 0.1
+    image_augmentation: Augmentation = "standard"
+    cached_views: int = 4
 
     def __post_init__(self) -> None:
         self.require(1 <= self.steps <= MAX_STEPS, f"steps must be from 1 to {MAX_STEPS:,}.")
@@ -103,6 +133,11 @@ class LossMethod(Method):
         self.require(0 <= self.momentum < 1, "momentum must be at least 0 and below 1.")
         self.require(self.weight_decay >= 0, "weight_decay cannot be negative.")
         self.require(0 <= self.head_dropout < 1, "head_dropout must be at least 0 and below 1.")
+        self.require(0 <= self.backbone_lr_factor < math.inf, "backbone_lr_factor cannot be negative.")
+        least = int(uses_cached_views(self))
+        self.require(
+            least <= self.cached_views <= MAX_VIEWS, f"cached_views must be from {least} to {MAX_VIEWS}."
+        )
 
     def loss(self, source: Batch, target: Batch, progress: Tensor) -> Terms:
         """The terms to add to the source cross-entropy. One named "cross_entropy" replaces it.
@@ -157,6 +192,9 @@ class LossMethod(Method):
         method, *others = (self.in_steps(task) for task in tasks)
         if any(other.steps != method.steps for other in others):
             raise ValueError("Runs of different lengths cannot be stacked.")
+        given = [task.backbone if fine_tunes(self) else task.target_views for task in tasks]
+        if (lack := lack_of_images(self)) and any(each is None for each in given):
+            raise UsageError(lack)
         unchanged = _versions(tasks)
         models = [method.new_model(task) for task in tasks]
         alike: dict[tuple, list[int]] = defaultdict(list)
@@ -204,7 +242,8 @@ class LossMethod(Method):
         runs: Single,
         dual: DualForm | None = None,
     ) -> list[Model]:
-        loop = Loop(models, tasks, runs, self.batch_size, listed(self.only_logged))
+        kind = TuningLoop if backbone_of(models[0]) else Loop
+        loop = kind(models, tasks, runs, self.batch_size, listed(self.only_logged))
         loop.train(stages)
         if dual:
             dual.write_back()
@@ -262,6 +301,8 @@ class LossMethod(Method):
             model.to(features.device, features.dtype).rescale.fit(features)  # first, as `build` may use it
             self.build(model, without_source(task) if task.source_free else task)
         undo_eval(model)
+        if isinstance(task.backbone, TunedBackbone):  # only now, or a `build` might initialise it anew
+            attach_backbone(model, task.backbone)
         model.to(features.device, features.dtype)
         mixed = self.precision == "auto" and features.dtype == torch.float32 and has_bfloat16(features.device)
         for module in model.modules():
@@ -273,6 +314,25 @@ class LossMethod(Method):
 def uses_shared_loop(method: Method) -> TypeGuard[LossMethod]:
     """Whether the shared loop does all of the method's training."""
     return type(method).fit is LossMethod.fit
+
+
+def fine_tunes(method: Method) -> TypeGuard[LossMethod]:
+    return isinstance(method, LossMethod) and method.finetune in FINE_TUNINGS
+
+
+def uses_cached_views(method: Method) -> TypeGuard[LossMethod]:
+    return isinstance(method, LossMethod) and method.needs_views and not fine_tunes(method)
+
+
+def cached_views_of(method: Method) -> list[View]:
+    return views_up_to(method.cached_views, method.image_augmentation) if uses_cached_views(method) else []
+
+
+def lack_of_images(method: Method) -> str:
+    """What to tell a user who has none for it. It is empty if the method needs none."""
+    if fine_tunes(method):
+        return f"Fine-tuning {_NEEDS_IMAGES}"
+    return f"{method.name} {_NEEDS_IMAGES}" if uses_cached_views(method) else ""
 
 
 def device_for(method: Method, device: torch.device) -> torch.device:

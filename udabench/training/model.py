@@ -1,19 +1,17 @@
 """The trainable head on top of the cached features."""
 
-import math
 from collections.abc import Callable, Mapping
 from copy import deepcopy
-from typing import TYPE_CHECKING, Any, Literal, Self, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 from weakref import WeakKeyDictionary, WeakSet
 
 import torch
 from torch import Tensor, nn
 
-from udabench.blocks import Layers, Perceptron, linear, with_unknown
+from udabench.blocks import with_unknown
+from udabench.finetuning.backbone import TunedBackbone, backbone_of
+from udabench.training.heads import ENCODERS, Head, classifier_of
 from udabench.training.rescale import Rescale
-
-Head = Literal["mlp", "bottleneck", "linear", "sigmoid", "lenet"]
-"""The type of the setting `head`, for a method that declares another default."""
 
 PARTS = ("rescale", "encoder", "classifier")  # from features to logits
 EMBEDDING_PARTS = PARTS[:2]
@@ -54,7 +52,7 @@ class Model(Network):
     ----------
     features, num_classes : int
         The widths of its input and its output.
-    head : {"mlp", "bottleneck", "linear", "sigmoid", "lenet"}
+    head : {"mlp", "bottleneck", "linear", "sigmoid", "lenet", "dann-cnn"}
     dropout : float
         The share of the embedding that is dropped while training.
 
@@ -62,6 +60,8 @@ class Model(Network):
     ----------
     rescale, encoder, classifier : torch.nn.Module
         The way from features to logits. The first is fixed.
+    backbone : torch.nn.Module
+        Only when fine-tuning, and only after `build`. It maps images to features.
     width : int
     curves, diagnostics : dict of str to Tensor
         After training, each loss term's value at every step, and what the method's `diagnose` returned.
@@ -70,12 +70,11 @@ class Model(Network):
     def __init__(self, features: int, num_classes: int, head: Head = "mlp", dropout: float = 0.0) -> None:
         super().__init__()
         self.num_classes = num_classes
-        new_encoder, self.width = _ENCODERS[head]
         self.register_buffer("classes", torch.arange(num_classes))  # tells a saved state's class count
         self.rescale = Rescale(features)
-        layers = new_encoder(features, self.width)
+        layers, self.width = ENCODERS[head](features)
         self.encoder = layers.append(nn.Dropout(dropout)) if dropout else layers
-        self.classifier = linear(self.width, num_classes)
+        self.classifier = classifier_of(head, self.width, num_classes)
         self.curves: dict[str, Tensor] = {}
         self.diagnostics: dict[str, Tensor] = {}
         self.training_facts: dict[str, Any] = {}  # fields of the run's record
@@ -121,6 +120,10 @@ class Teacher(Network):
         self.decay = decay
         self.rescale, self.encoder, self.classifier = deepcopy([getattr(student, part) for part in PARTS])
         self.requires_grad_(False).eval()
+        self.shares_backbone = False
+
+    def embed(self, features: Tensor) -> Tensor:
+        return super().embed(features.detach() if self.shares_backbone else features)
 
     def train(self, mode: bool = True) -> Self:
         return super().train(False)
@@ -129,6 +132,15 @@ class Teacher(Network):
 def teacher_of(model: Model) -> Teacher | None:
     teacher = model._modules.get("teacher")
     return teacher if isinstance(teacher, Teacher) else None
+
+
+def attach_backbone(model: Model, backbone: TunedBackbone) -> None:
+    """A teacher gets its features from the same one, and must not send a gradient back."""
+    if hasattr(model, "backbone"):
+        raise ValueError("Its `build` attaches a 'backbone', and fine-tuning needs that name.")
+    model.backbone = backbone.train()
+    if teacher := teacher_of(model):
+        teacher.shares_backbone = True
 
 
 def undo_eval(model: Model) -> None:
@@ -159,8 +171,8 @@ def is_stock(model: Model, parts: tuple[str, ...] = PARTS) -> bool:
 
 
 def depends_on_batch(model: Model) -> bool:
-    """Whether its head has batch norm or dropout, so that one pass over two batches differs from two."""
-    return model._depends_on_batch
+    """Whether it may have batch norm or dropout, so that one pass over two batches differs from two."""
+    return model._depends_on_batch or bool(backbone_of(model))
 
 
 def stock_head(predictor: object) -> Head | None:
@@ -205,57 +217,3 @@ def _wiring(module: nn.Module) -> list[tuple]:
         hooked = any(tensor is not None and tensor._backward_hooks for tensor in layer._parameters.values())
         wiring.append((type(layer), shown, hooked))
     return wiring
-
-
-def _perceptron(features: int, width: int) -> Layers:
-    """BJDA's feature extractor."""
-    return Perceptron(features, 1024, width, activate_output=True)
-
-
-class _BatchNorm(nn.BatchNorm1d):
-    """A single row has no spread of its own, so it is normalised by the running statistics."""
-
-    def forward(self, rows: Tensor) -> Tensor:
-        if len(rows) > 1:
-            return super().forward(rows)
-        return nn.functional.batch_norm(rows, self.running_mean, self.running_var, self.weight, self.bias)
-
-
-def _bottleneck(features: int, width: int) -> Layers:
-    """The head of the Transfer Learning Library, and of most papers that fine-tune."""
-    return Layers(linear(features, width), _BatchNorm(width), nn.ReLU())
-
-
-def _linear(features: int, width: int) -> Layers:
-    """The bottleneck of the papers that were written in Caffe, such as MADA's."""
-    return Layers(linear(features, width))
-
-
-def _sigmoid(features: int, width: int) -> Layers:
-    """The shallow network of the DANN paper's experiments on reviews."""
-    return Layers(linear(features, width), nn.Sigmoid())
-
-
-def _lenet(features: int, width: int) -> Layers:
-    """The LeNet of ADDA and WUDM, for rows that are square grey images."""
-    side = math.isqrt(features)
-    if side**2 != features or side < 16:
-        raise ValueError(
-            f"LeNet needs the pixels of square images, 16 or more a side; not {features} features."
-        )
-    layers = Layers(
-        nn.Unflatten(1, (1, side, side)),
-        *(nn.Conv2d(1, 20, 5), nn.MaxPool2d(2), nn.ReLU()),
-        *(nn.Conv2d(20, 50, 5), nn.MaxPool2d(2), nn.ReLU()),
-        *(nn.Flatten(), linear(50 * ((side - 12) // 4) ** 2, width), nn.ReLU()),
-    )
-    return layers.to(memory_format=torch.channels_last)
-
-
-_ENCODERS = {
-    "mlp": (_perceptron, 512),
-    "bottleneck": (_bottleneck, 256),
-    "linear": (_linear, 256),
-    "sigmoid": (_sigmoid, 50),
-    "lenet": (_lenet, 500),
-}

@@ -1,6 +1,6 @@
 """Calling a loss on one run's batches."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial
 from numbers import Real
@@ -9,9 +9,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
+from udabench.backbones.augmentation import TRAINING
+from udabench.finetuning.backbone import backbone_of
 from udabench.training.batch import (
     NOTES_ARE_READ_ONLY,
     Batch,
+    Features,
     ReadOnlyNotes,
     trained_output,
     was_assigned_to,
@@ -19,6 +22,7 @@ from udabench.training.batch import (
 )
 from udabench.training.dual import DualForm
 from udabench.training.feed import Rows
+from udabench.training.image_feed import BackbonePass
 from udabench.training.joint import JointPass, Shortcut
 from udabench.training.model import Model, depends_on_batch
 from udabench.training.stages import SourceTerms, Terms, Update
@@ -41,10 +45,10 @@ class Objective(nn.Module):
     def forward(self, update: Update, source_rows: Rows, target_rows: Rows, progress: Tensor) -> Terms:
         sides = source_rows, target_rows
         joint = self._joint_pass(update, source_rows, target_rows)
-        notes = [ReadOnlyNotes(notes) for _, notes in sides]
+        notes = [ReadOnlyNotes(rows.notes) for rows in sides]
         source, target = (
-            Batch(self.model, features, notes[side], joint.embedding if joint else None)
-            for side, (features, _) in enumerate(sides)
+            Batch(self.model, features, notes[side], joint.embedding if joint else None, views)
+            for side, (features, views) in enumerate(self._features_and_views(update, sides))
         )
         if joint:
             joint.batches = source, target
@@ -67,13 +71,27 @@ class Objective(nn.Module):
             scalars |= _compared_with_plain(scalars["cross_entropy"], source)
         return scalars
 
+    def _features_and_views(
+        self, update: Update, sides: Sequence[Rows]
+    ) -> Iterator[tuple[Features, Mapping[str, Features]]]:
+        if not (backbone := backbone_of(self.model)):
+            yield from ((rows.features, rows.views) for rows in sides)
+            return
+        both = BackbonePass(backbone, [rows.images[TRAINING] for rows in sides])
+        for side, rows in enumerate(sides):
+            alone = {kind: BackbonePass(backbone, [inputs]).features for kind, inputs in rows.images.items()}
+            own = alone.pop(TRAINING)
+            yield partial(both.features, side) if update.together else own, alone
+
     def _joint_pass(self, update: Update, source: Rows, target: Rows) -> JointPass | None:
         if depends_on_batch(self.model):
             return JointPass(self.model) if update.together else None
         if self._dual:
-            return Shortcut(self.model, partial(self._dual.embed, source[1]["row"], target[1]["row"]))
+            return Shortcut(self.model, partial(self._dual.embed, source.notes["row"], target.notes["row"]))
         if update in self._embeds_both - self.changes_weights:
-            return Shortcut(self.model, lambda: self.model.embed(torch.cat([source[0], target[0]])))
+            return Shortcut(
+                self.model, lambda: self.model.embed(torch.cat([source.features, target.features]))
+            )
         return None
 
 

@@ -14,6 +14,8 @@ from torch import Tensor
 from torch.optim.adam import adam
 from torch.optim.sgd import sgd
 
+from udabench.finetuning.backbone import BACKBONE
+
 Schedule = Callable[[float], float]
 
 
@@ -93,21 +95,30 @@ class Adam(Optimizer):
 class RunningOptimizer:
     """An optimiser at work. A parameter keeps its momentum as long as it keeps its name and shape."""
 
-    def __init__(self, optimizer: Optimizer) -> None:
-        self._optimizer = optimizer
-        self._states: dict[tuple[str, torch.Size], list[Tensor]] = {}
+    def __init__(self, optimizer: Optimizer, backbone_factor: float | None = None) -> None:
+        self._optimizer, self._backbone_factor = optimizer, backbone_factor
+        self.states: dict[tuple[str, torch.Size], list[Tensor]] = {}
 
     @torch.no_grad()
     def step(self, named: dict[str, Tensor], progress: float) -> None:
         """Move the parameters that have a gradient, and clear it."""
+        lr = self._optimizer.lr_at(progress)
+        if self._backbone_factor is not None:
+            self._move(
+                {name: p for name, p in named.items() if name.startswith(BACKBONE)},
+                lr * self._backbone_factor,
+            )
+        self._move(named, lr)
+
+    def _move(self, named: dict[str, Tensor], lr: float) -> None:
         moving = [(p, p.grad, *self._state(name, p)) for name, p in named.items() if p.grad is not None]
         if moving:
             parameters, gradients, *state = map(list, zip(*moving, strict=True))
-            self._optimizer.step(parameters, gradients, state, self._optimizer.lr_at(progress))
+            self._optimizer.step(parameters, gradients, state, lr)
         for parameter in named.values():
             parameter.grad = None
 
     def _state(self, name: str, parameter: Tensor) -> list[Tensor]:
-        if (key := (name, parameter.shape)) not in self._states:
-            self._states[key] = self._optimizer.new_state(parameter)
-        return self._states[key]
+        if (key := (name, parameter.shape)) not in self.states:
+            self.states[key] = self._optimizer.new_state(parameter)
+        return self.states[key]

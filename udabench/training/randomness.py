@@ -28,26 +28,26 @@ class Streams:
 
     def __init__(self, seeds: Sequence[int], device: torch.device) -> None:
         self._devices = list(dict.fromkeys([torch.device("cpu"), device]))
-        self._states = [
+        self.states = [
             [torch.Generator(device).manual_seed(seed).get_state() for device in self._devices]
             for seed in seeds
         ]
 
     @contextmanager
     def of(self, run: int) -> Iterator[None]:
-        outer = self._swap(self._states[run])
+        outer = self._swap(self.states[run])
         try:
             yield
         finally:
-            self._states[run] = self._swap(outer)
+            self.states[run] = self._swap(outer)
 
     def _swap(self, states: list[Tensor]) -> list[Tensor]:
         before = [torch.get_rng_state()]
-        torch.set_rng_state(states[0])
+        torch.set_rng_state(states[0].cpu())
         for device, state in zip(self._devices[1:], states[1:], strict=True):
             accelerator = torch.get_device_module(device)
             before.append(accelerator.get_rng_state(device))
-            accelerator.set_rng_state(state, device)
+            accelerator.set_rng_state(state.cpu(), device)
         return before
 
 

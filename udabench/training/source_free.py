@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from udabench.errors import UsageError
+from udabench.finetuning.backbone import backbone_of
 from udabench.methods.method import (
     NEEDS_NAMES,
     Method,
@@ -15,7 +16,7 @@ from udabench.methods.method import (
     without_source,
     without_target,
 )
-from udabench.training.loss_method import LossMethod, uses_shared_loop
+from udabench.training.loss_method import LossMethod, lack_of_images, uses_shared_loop
 from udabench.training.model import (
     Model,
     answering_unknown,
@@ -64,6 +65,8 @@ class SourceFreeMethod(LossMethod):
 
     def fit(self, task: Task) -> Predictor:  # type: ignore[override]
         model = super().fit(replace(task, source_free=True, unknown=False))
+        if (backbone := backbone_of(model)) and task.target_images is not None:
+            task = replace(task, target_features=backbone.features_of(task.target_images))
         predictor = self.adapt(model, without_source(task))
         if self._answers_unknown(task):
             if not isinstance(predictor, Model):
@@ -74,13 +77,18 @@ class SourceFreeMethod(LossMethod):
         return predictor
 
 
+def is_trained_by_udabench(cls: type[Method]) -> bool:
+    """Whether no `fit` of the method's own stands between the task and the shared loop."""
+    return cls.fit in (LossMethod.fit, SourceFreeMethod.fit)
+
+
 def fit_by_the_rules(method: Method, task: Task) -> Predictor:
     """The shared loop guards the source itself. Any other `fit` may then see either domain, but not both."""
     if method.needs_class_names and not task.class_names:
         raise UsageError(f"It {NEEDS_NAMES}")
     if not len(task.source_labels):
         return method.fit(without_source(task))
-    if not task.source_free or uses_shared_loop(method) or type(method).fit is SourceFreeMethod.fit:
+    if not task.source_free or is_trained_by_udabench(type(method)):
         return method.fit(task)
     try:
         return method.fit(without_target(task))
@@ -115,6 +123,8 @@ def adapted(method: Method, task: Task, saved: Predictor) -> Predictor:
 
 def adapter(method: Method) -> LossMethod:
     """The method, if it has a phase after the source's."""
+    if lack_of_images(method):
+        raise UsageError("A saved model is adapted on features, with no fine-tuning and no augmented views.")
     if isinstance(method, SourceFreeMethod):
         return method
     if uses_shared_loop(method) and len(method.stages()) > 1:

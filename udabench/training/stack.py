@@ -7,6 +7,7 @@ from itertools import chain
 import torch
 from torch import Tensor, nn
 
+from udabench.finetuning.backbone import BACKBONE, backbone_of
 from udabench.training.dual import DualForm
 from udabench.training.feed import Rows
 from udabench.training.model import Model, teacher_of
@@ -14,7 +15,7 @@ from udabench.training.objective import Objective
 from udabench.training.randomness import StackedDraws, Streams, other_generators
 from udabench.training.stages import Terms, Update
 
-_TORCHS_OWN_ATTRIBUTES = vars(nn.Module()).keys() - {"training"}
+TORCHS_OWN_ATTRIBUTES = vars(nn.Module()).keys() - {"training"}
 
 
 class Single:
@@ -29,8 +30,11 @@ class Single:
         return _tensors(self.objective.model)
 
     def parameters(self, part: str) -> dict[str, Tensor]:
-        prefix = f"{part}." if part else ""
-        found = {name: t for name, t in self.tensors().items() if f"{name}.".startswith(prefix)}
+        """A backbone that is being fine-tuned counts as part of the encoder."""
+        prefixes = [f"{part}." if part else ""]
+        if part == "encoder" and backbone_of(self.objective.model):
+            prefixes.append(BACKBONE)
+        found = {name: t for name, t in self.tensors().items() if f"{name}.".startswith(tuple(prefixes))}
         if not found:
             raise ValueError(f"The model has no part '{part}'.")
         found = {name: tensor for name, tensor in found.items() if tensor.requires_grad and tensor.is_leaf}
@@ -89,7 +93,7 @@ class Stack(Single):
     def losses(self, update: Update, source: Rows, target: Rows, progress: Tensor, streams: Streams) -> Terms:
         def one_run(state: dict[str, Tensor], source: Rows, target: Rows) -> tuple[Terms, dict[str, Tensor]]:
             after = {f"model.{name}": tensor for name, tensor in state.items()}
-            with StackedDraws(streams, source[0]) if self._watch_for_draws else nullcontext():
+            with StackedDraws(streams, source.features) if self._watch_for_draws else nullcontext():
                 terms = torch.func.functional_call(self.objective, after, (update, source, target, progress))
             now = {name: after[f"model.{name}"] for name in state}
             return terms, {name: tensor for name, tensor in now.items() if tensor is not state[name]}
@@ -122,8 +126,8 @@ class Stack(Single):
 
 
 def _only_run(rows: Rows) -> Rows:
-    features, notes = rows
-    return features[0], {name: note[0] for name, note in notes.items()}
+    notes, views = ({name: tensor[0] for name, tensor in each.items()} for each in (rows.notes, rows.views))
+    return Rows(rows.features[0], notes, views, rows.images)
 
 
 def _tensors(module: nn.Module) -> dict[str, Tensor]:
@@ -136,6 +140,6 @@ def _plain_attributes(model: Model) -> list[object]:
         (name, id(value) if isinstance(value, Tensor) else value)
         for module in model.modules()
         for name, value in vars(module).items()
-        if name not in _TORCHS_OWN_ATTRIBUTES
+        if name not in TORCHS_OWN_ATTRIBUTES
     ]
     return [*_tensors(model), *attributes]

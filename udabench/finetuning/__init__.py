@@ -1,0 +1,1 @@
+"""A backbone that trains, with the images that feed it and the checkpoints that it resumes from."""

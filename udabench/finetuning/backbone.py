@@ -1,0 +1,133 @@
+"""The backbone as a part of the model."""
+
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from copy import deepcopy
+from functools import cache
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from udabench.backbones.augmentation import PLAIN
+from udabench.backbones.backbone import Extractor
+from udabench.backbones.name import Augmentation
+from udabench.blocks.layers import MixedPrecision
+from udabench.errors import UsageError
+from udabench.finetuning.checkpoint import Checkpoint
+from udabench.finetuning.images import ImageLoader, Pick, TaskImages
+from udabench.finetuning.kept import KeptOutputs
+from udabench.finetuning.last_stage import LastStage
+
+BACKBONE = "backbone."  # the start of its tensors' names in a model
+
+_IMAGES_AT_ONCE = 32
+
+
+class TunedBackbone(MixedPrecision):
+    """A backbone that is being fine-tuned. A method finds it as `model.backbone`.
+
+    A call maps images of shape (n, channels, height, width) to features of shape (n, d).
+    """
+
+    def __init__(
+        self,
+        extractor: Extractor,
+        images: TaskImages,
+        device: torch.device,
+        *,
+        only_last: bool,
+        augmentation: Augmentation,
+        versions: int,
+        lr_factor: float,
+        checkpoint: Checkpoint,
+    ) -> None:
+        super().__init__()
+        self.network = deepcopy(extractor.network).eval()  # a plugin may hand out one network every time
+        if not any(True for _ in self.network.parameters()):
+            raise UsageError("This backbone has no weights to fine-tune.")
+        self.network.requires_grad_(True)
+        self.versions = versions if only_last else 0  # of each image; with 0, every draw is a new one
+        self.lr_factor, self.checkpoint = lr_factor, checkpoint
+        self._loader = ImageLoader(images, extractor.transform, augmentation, overlaps=device.type != "cpu")
+        self._last = LastStage(self.network, self.images(torch.tensor([0, 1]))) if only_last else None
+        self._kept: dict[bool, KeptOutputs] | None = None  # by `mixed`
+        if self.versions and device.type == "cpu":
+            self._kept = images.kept.setdefault(("outputs", augmentation, torch.get_num_threads()), {})
+        self.to(device)
+        for parameter in self.parameters():
+            if parameter.dim() == 4:
+                parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self._features(self.network, images)
+
+    def images(self, numbers: Tensor) -> Tensor:
+        """Load the images with these numbers, as they are prepared for prediction."""
+        return self._placed(self._loader.start([Pick(number, PLAIN, 0) for number in numbers.tolist()])())
+
+    @torch.no_grad()
+    def features_of(self, numbers: Tensor, kind: str = PLAIN) -> Tensor:
+        """Compute the features of any number of images, in evaluation mode and without a gradient."""
+        modes = {module: module.training for module in self.modules()}
+        self.eval()
+        features, waiting = [], []
+        for part in numbers.split(_IMAGES_AT_ONCE):
+            waiting.append(self._loader.start([Pick(number, kind, number) for number in part.tolist()]))
+            if len(waiting) > 1:
+                features.append(self(self._placed(waiting.pop(0)())))
+        features.append(self(self._placed(waiting[0]())))
+        for module, training in modes.items():
+            module.training = training
+        return torch.cat(features)
+
+    def train(self, mode: bool = True) -> Self:
+        """Set the mode of the stages that train. Frozen ones keep their batch norms' statistics.
+
+        :meta private:
+        """
+        super().train(mode)
+        for module in self.network.modules() if self._last else ():
+            if (trained := [each.requires_grad for each in module.parameters()]) and not any(trained):
+                module.eval()
+        return self
+
+    def start_inputs(self, picks: Sequence[Pick]) -> Callable[[], Tensor]:
+        """Begin on what the trained stages take in for these views. The function returned gives that.
+
+        :meta private:
+        """
+        if self._kept is None:
+            images = self._loader.start(picks)
+            return cache(lambda: self._inputs(images()))
+        if self.mixed not in self._kept:
+            self._kept[self.mixed] = KeptOutputs()
+        kept = self._kept[self.mixed]
+        return cache(lambda: kept.of(picks, lambda missing: self._inputs(self._loader.start(missing)())))
+
+    def from_inputs(self, inputs: Tensor) -> Tensor:
+        """The features, from what `start_inputs` gave.
+
+        :meta private:
+        """
+        return self._features(self._last.finish, self._placed(inputs)) if self._last else self(inputs)
+
+    def _inputs(self, images: Tensor) -> Tensor:
+        images = self._placed(images)
+        with torch.autocast(images.device.type, torch.bfloat16) if self.mixed else nullcontext():
+            return self._last.inputs(images) if self._last else images
+
+    def _features(self, network: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
+        with self.fast_products(inputs):
+            return network(inputs).flatten(1).to(inputs.dtype)
+
+    def _placed(self, inputs: Tensor) -> Tensor:
+        like = next(self.parameters())
+        layout = torch.channels_last if inputs.dim() == 4 else torch.contiguous_format
+        staged = inputs.pin_memory() if like.is_cuda and inputs.is_cpu else inputs
+        return staged.to(like.device, like.dtype, non_blocking=like.is_cuda, memory_format=layout)
+
+
+def backbone_of(model: nn.Module) -> TunedBackbone | None:
+    backbone = model._modules.get("backbone")
+    return backbone if isinstance(backbone, TunedBackbone) else None
