@@ -41,6 +41,13 @@ def test_suggestions_cover_the_clusters_and_are_not_labelled_yet(seed):
     assert set(truth[np.array(suggested) - 1]) == set(NAMES)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_an_outlier_is_never_suggested(seed):
+    source, target, _ = swapped(seed)
+    target[:2] = 30 * np.random.default_rng(seed).normal(size=target[:2].shape)
+    assert not {1, 2} & set(udabench.predict("auto", source, target).suggest(8))
+
+
 def labelled(labels, ids=False, code=0):
     Path("source.csv").write_text("x,z,label\n0.1,0,cat\n0.9,0,dog\n0.2,0,cat\n0.8,0,dog")
     rows = [f"{name}.png,{x},0" if ids else f"{x},0" for name, x in zip("abc", (0.1, 0.15, 0.9), strict=True)]

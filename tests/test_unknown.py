@@ -248,6 +248,20 @@ def test_auto_does_not_take_a_shift_for_unknown_classes(seed):
     assert (Auto().fit(task)(task.target_features).argmax(1) == 6).float().mean() < 0.05
 
 
+@SEEDS
+@pytest.mark.parametrize("strangers", [0, 24])
+def test_auto_finds_a_rare_unknown_class_in_a_shifted_target(seed, strangers):
+    rng = np.random.default_rng(seed)
+    centres, labels = rng.normal(size=(6, 300)), np.arange(400) % 5
+    truth = np.concatenate([labels, np.full(strangers, 5)])
+    source = centres[labels] + rng.normal(size=(400, 300))
+    clarity = rng.uniform(0.4, 1, (len(truth), 1)) ** (truth < 5)[:, None]
+    target = clarity * centres[truth] + rng.normal(size=300) + rng.normal(size=(len(truth), 300))
+    unknown = udabench.predict("auto", (source, labels), target, unknown=True).labels == "unknown"
+    assert unknown[400:].sum() >= 0.9 * strangers
+    assert unknown[:400].mean() < 0.05
+
+
 def test_the_command_line_answers_unknown_and_so_does_its_saved_model():
     (rows, names), (target, truth) = animals(0, np.arange(80) % 4), animals(2)
     np.savez("s.npz", features=rows, labels=names)

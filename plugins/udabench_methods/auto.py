@@ -11,7 +11,7 @@ from udabench import Task, blocks
 from udabench.blocks import LinearClassifier, Unadapted, UnitLength, Views, submodule_state
 from udabench_methods.ballot import Ballot, between, fitted, shares_of
 from udabench_methods.common import Shallow
-from udabench_methods.second_opinion import SecondOpinion, with_names
+from udabench_methods.second_opinion import SecondOpinion, names_fit, with_names
 from udabench_methods.strangers import unknown_rows, views_for_unknown
 from udabench_methods.text import NameClassifier, TransClip
 
@@ -70,7 +70,7 @@ class Auto(Shallow):
 
     def among_known(self, task: Task) -> nn.Module:
         by_rows = self.by_rows(task)
-        return with_names(by_rows, task) if task.class_names else by_rows
+        return with_names(by_rows, task) if names_fit(task) else by_rows
 
     def by_rows(self, task: Task) -> nn.Module:
         views = Views.of(task.source_features, task.target_features, task.num_classes)

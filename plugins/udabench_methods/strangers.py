@@ -8,6 +8,7 @@ from torch import Tensor
 from udabench import Task, blocks
 from udabench.blocks import NeighbourGraph, Views
 from udabench_methods.ballot import between, fitted
+from udabench_methods.second_opinion import names_fit
 from udabench_methods.text import NameClassifier
 
 _LEAST_CLASSES = 16  # that the views are made for, since the target may have more than the source
@@ -44,32 +45,58 @@ def _weakly_claimed(task: Task, views: Views, neighbours: int) -> Tensor:
     """The rows whose best logit is low.
 
     A row's second logit shows what a class that it does not belong to gives it. If the lower of two groups
-    of rows gets little more than that, the whole group is unknown. Otherwise only the lowest rows are.
+    of rows gets little more than that, and lies apart from the other, the whole group is unknown. Otherwise
+    only the lowest rows are, and any island of low rows.
     """
     source, target = _places(views, task)
-    classifier = fitted(source, task.source_labels, task, 10, _balancing(task))
-    logits = classifier.logits(target)
+    logits = fitted(source, task.source_labels, task, 10, _balancing(task)).logits(target)
     graph = NeighbourGraph(target, neighbours)
-    best, second = graph.smooth(logits.topk(2).values).T
-    split = _two_group_split(best)
-    low, high = (blocks.masked_mean(best, group) - second.mean() for group in (best <= split, best > split))
-    cautious = _where_most_are_like(second, best).minimum(split)
+    claims = _Claims(logits, graph)
+    by_names = (
+        _Claims(NameClassifier.of(task).logits(task.target_features), graph) if names_fit(task) else None
+    )
     members = blocks.one_hot(graph.smooth(logits.softmax(1)).argmax(1), task.num_classes).to(logits)
-    if _looks_known(best <= split, members, graph, task):
-        return torch.zeros_like(best, dtype=torch.bool)
-    closed = 0.3 + 0.35 / task.num_classes**0.5  # about the least ratio that closed sets give
-    caution = between(float(low / high.clamp(min=1e-9)), closed - 0.05, closed + 0.01)
-    return best <= split.lerp(cautious, caution)
+
+    def looks_known(group: Tensor) -> bool:
+        """Whether neighbours, or the classes' names, confirm that the rows have a class."""
+        agreement = blocks.masked_mean((graph.mean(members) * members).sum(1), group)
+        return bool(agreement > 0.97 or (by_names and by_names.strength(group) > 0.4))
+
+    best, split = claims.best, _two_group_split(claims.best)
+    low, island = best <= split, _island(claims, split, graph)
+    island &= not looks_known(island)
+    if looks_known(low):
+        return island
+    closed = 0.3 + 0.35 / task.num_classes**0.5  # about the least strength that closed sets give
+    mingling = _among(low, ~low, graph) / float(low.float().mean())  # 1 if the groups are mixed at random
+    caution = max(between(claims.strength(low), closed - 0.05, closed + 0.01), between(mingling, 0.15, 0.19))
+    return island | (best <= split.lerp(_where_most_are_like(claims.second, best).minimum(split), caution))
 
 
-def _looks_known(group: Tensor, members: Tensor, graph: NeighbourGraph, task: Task) -> bool:
-    """Whether neighbours, or the classes' names, confirm the classes that a group of rows got."""
-    if blocks.masked_mean((graph.mean(members) * members).sum(1), group) > 0.97:
-        return True
-    if not task.class_names:
-        return False
-    by_name = NameClassifier.of(task)(task.target_features).argmax(1, keepdim=True)
-    return bool(blocks.masked_mean(members.gather(1, by_name)[:, 0], group) > 0.8)
+class _Claims:
+    """Each row's two highest logits above its mean one, smoothed over its neighbours."""
+
+    def __init__(self, logits: Tensor, graph: NeighbourGraph) -> None:
+        self.best, self.second = graph.smooth((logits - logits.mean(1, keepdim=True)).topk(2).values).T
+
+    def strength(self, group: Tensor) -> float:
+        """0 if the group's best logits are like second ones, and 1 if they are like the other rows' best."""
+        own, others = (blocks.masked_mean(self.best, rows) - self.second.mean() for rows in (group, ~group))
+        return float(own / others.clamp(min=1e-9))
+
+
+def _island(claims: _Claims, split: Tensor, graph: NeighbourGraph) -> Tensor:
+    """A few rows that are hardly claimed and have only each other for neighbours, as a rare class would."""
+    for _ in range(2):
+        split = _two_group_split(claims.best[claims.best <= split])
+    group = claims.best <= split
+    is_small = group.float().mean() <= 0.1
+    return group & bool(is_small and claims.strength(group) < 0.3 and _among(group, group, graph) >= 0.9)
+
+
+def _among(group: Tensor, rows: Tensor, graph: NeighbourGraph) -> float:
+    """The group's share of the rows' neighbours."""
+    return float(blocks.masked_mean(graph.mean(group[:, None].float())[:, 0], rows))
 
 
 def _balancing(task: Task) -> Tensor:

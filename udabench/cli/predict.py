@@ -98,7 +98,7 @@ def predict(
     else:
         click.echo(content, nl=False)
     if suggest or choices["target_labels"]:
-        say(f"Label next: {', '.join(map(str, predictions.suggest(suggest or 10)))}")
+        say(f"Label next: {', '.join(map(str, predictions.suggest(suggest or 10))) or 'none'}")
     if report:
         write(report, predictions.to_html().encode(), [*inputs, *predictions.model.inputs])
         say(f"Wrote the trust report to {report}.")

@@ -75,7 +75,8 @@ class Predictions:
         """Return the samples to label next: uncertain ones that each stand for many others.
 
         They lie nearest to the centres of a k-means clustering in which each row weighs by its chance of
-        being wrong (Prabhu et al., 2021). Those of the most doubtful clusters come first.
+        being wrong (Prabhu et al., 2021). Those of the most doubtful clusters come first. Outliers, which
+        lie far from the source and from most of the target, are never suggested.
         """
         from sklearn.cluster import KMeans
 
@@ -84,6 +85,8 @@ class Predictions:
         if self.candidates is None:
             raise UdabenchError(f"No rows can be suggested. {NO_REPORT}")
         rows, places = self.candidates
+        if not len(rows):
+            return []
         doubt, count = 1 - self.confidence[rows], min(count, len(np.unique(places, axis=0)))
         clusters = KMeans(count, n_init=1, random_state=0).fit(places, sample_weight=doubt)
         gaps = np.linalg.norm(places - clusters.cluster_centers_[clusters.labels_], axis=1)

@@ -134,7 +134,8 @@ class AdaptedModel:
         say(str(report))
         probabilities[order], unlike[order] = 0, evidence.unlike_source.numpy()
         probabilities[order, : len(classes)] = trust.calibrated(probs, chance).numpy()
-        candidates = order[:_CANDIDATES], evidence.places[:_CANDIDATES].numpy().copy()
+        typical = np.flatnonzero(evidence.isolation <= 1)[:_CANDIDATES]  # an outlier's label teaches nothing
+        candidates = order[typical], evidence.places.numpy()[typical]
         return Predictions(names, probabilities, own, self, report, unlike, samples.folder, candidates)
 
     def probabilities(self, prepared: torch.Tensor) -> np.ndarray:
