@@ -12,6 +12,7 @@ import click
 import joblib
 import numpy as np
 
+from benchmarks.generated import Pictures
 from benchmarks.measure import measure, print_header, print_row, udabench
 from benchmarks.peer import PLAIN, SKADA_DEEP, SKADA_SHALLOW
 from benchmarks.shapes import SHAPES, write_domains, write_table
@@ -139,6 +140,58 @@ def extraction(home: Path, backbone: str, domain: str, device: str, data: Path |
     print_header("Images", "Plain s", "Ours s", "Ratio", "Plain GB", "Ours GB", "Lowest cosine", *rates)
     figures = (plain.seconds, ours.seconds, plain.seconds / ours.seconds, plain.gigabytes, ours.gigabytes)
     print_row([len(features), *(f"{v:.1f}" for v in figures), f"{cosine.min():.6f}", *rates.values()])
+
+
+@main.command()
+@click.option("--architecture", default="resnet18", show_default=True, help="A ResNet.")
+@click.option("--side", default=112, show_default=True)
+@click.option("--images", default=800, show_default=True, help="In each domain.")
+@click.option("--steps", default=300, show_default=True)
+@device_option
+@click.pass_obj
+def finetuning(home: Path, architecture: str, side: int, images: int, steps: int, device: str) -> None:
+    """One run of DANN on generated images, against a plain loop in float32."""
+    pictures = Pictures(home, images, architecture, side, device)
+    print(f"The frozen features, which are extracted once, take {pictures.extracted().seconds:.0f} s.")
+    print_header(
+        "finetune", "precision", "Plain s", "Ours s", "Ratio", "Plain GB", "Ours GB", "Plain %", "Ours %"
+    )
+    for part in ("all", "last"):
+        plain = pictures.fine_tuned_plainly(part, steps)
+        for precision in ("float32", "auto"):
+            ours = pictures.fine_tuned(part, steps, precision)
+            figures = (
+                plain.seconds,
+                ours.seconds,
+                plain.seconds / ours.seconds,
+                plain.gigabytes,
+                ours.gigabytes,
+            )
+            accuracies = plain.result, ours.result[0]["accuracy"]
+            print_row([part, precision, *(f"{value:.1f}" for value in (*figures, *accuracies))])
+
+
+@main.command("gpu-check")
+@click.option("--device", default="cuda:0", show_default=True)
+@click.option("--trial", is_flag=True, help="Tiny sizes, to see that it works.")
+@click.option(
+    "-o", "--output", default="build/gpu-check.md", type=click.Path(path_type=Path), show_default=True
+)
+@click.pass_obj
+def check_gpu(home: Path, device: str, trial: bool, output: Path) -> None:
+    """The GPU tests and benchmarks, with no network or dataset."""
+    import torch
+
+    from benchmarks import gpu_check
+
+    if device.startswith("cuda") and not torch.cuda.is_available():
+        raise click.ClickException("This torch finds no CUDA device. To try the check: --device cpu --trial")
+    table, passed = gpu_check.report(home, device, gpu_check.TRIAL if trial else gpu_check.FULL)
+    output.parent.mkdir(parents=True, exist_ok=True)
+    output.write_text(table)
+    print(f"\n{table}")
+    if not passed:
+        raise click.ClickException("A part failed or ran out of time. Its messages are above.")
 
 
 @main.command()

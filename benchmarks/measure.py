@@ -1,12 +1,13 @@
 """Running one side in a process of its own, with its time and peak memory."""
 
 import json
+import math
 import os
 import subprocess
 import sys
 import time
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -15,6 +16,7 @@ from typing import Any
 import psutil
 
 _SECONDS_BETWEEN_SAMPLES = 0.2
+_deadlines = [math.inf]
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,16 @@ class Measured:
         return json.loads(self.output)
 
 
+@contextmanager
+def time_limit(seconds: float) -> Iterator[None]:
+    """What is still being measured by then is killed, and fails."""
+    _deadlines.append(time.perf_counter() + seconds)
+    try:
+        yield
+    finally:
+        _deadlines.pop()
+
+
 def measure(arguments: Sequence[object], home: Path) -> Measured:
     """`arguments` follow `python`."""
     with TemporaryFile("w+") as output, TemporaryFile("w+") as messages:
@@ -39,12 +51,17 @@ def measure(arguments: Sequence[object], home: Path) -> Measured:
         process = psutil.Popen(command, stdout=output, stderr=messages, env=environment)
         while (code := _wait(process)) is None:
             with suppress(psutil.NoSuchProcess):
-                peak = max(peak, sum(map(_own_bytes, [process, *process.children(recursive=True)])))
+                family = [*process.children(recursive=True), process]
+                peak = max(peak, sum(map(_own_bytes, family)))
+                for member in family if time.perf_counter() > _deadlines[-1] else ():
+                    member.kill()
         seconds = time.perf_counter() - started
         output.seek(0)
         messages.seek(0)
         if code:
-            raise subprocess.SubprocessError(f"{' '.join(command)} failed:\n{messages.read()[-2000:]}")
+            ending = "ran out of time" if time.perf_counter() > _deadlines[-1] else "failed"
+            said = output.read()[-4000:] + messages.read()[-2000:]
+            raise subprocess.SubprocessError(f"{' '.join(command)} {ending}:\n{said}")
         return Measured(seconds, peak / 1e9, output.read())
 
 

@@ -159,7 +159,14 @@ def extract(folder: Path, backbone: str, device: str) -> Tensor:
     import timm
     from torchvision.datasets import ImageFolder
 
-    network = timm.create_model(backbone, pretrained=True, num_classes=0).eval().to(device)
-    images = ImageFolder(folder, timm.data.create_transform(**timm.data.resolve_model_data_config(network)))
+    from udabench.backbones.name import BackboneName
+
+    name = BackboneName.parse(backbone)
+    weights = {"checkpoint_path": name.checkpoint} if name.checkpoint else {"pretrained": True}
+    network = timm.create_model(name.backbone.partition(":")[0], num_classes=0, **weights).eval().to(device)
+    size = {"input_size": (3, name.image_size, name.image_size)} if name.image_size else {}
+    images = ImageFolder(
+        folder, timm.data.create_transform(**timm.data.resolve_model_data_config(network) | size)
+    )
     batches = torch.utils.data.DataLoader(images, batch_size=32, num_workers=min(8, torch.get_num_threads()))
     return torch.cat([network(batch.to(device)).cpu() for batch, _ in batches])

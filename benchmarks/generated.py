@@ -1,0 +1,66 @@
+"""Comparisons on generated images and a network of random weights, which need no download."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from benchmarks.measure import Measured, measure, udabench
+
+_CLASSES, _SIDE = 10, 300  # the side is that of Office-31's amazon
+
+
+@dataclass
+class Pictures:
+    """Two domains of JPEG files, as the dataset `pictures` of a home."""
+
+    home: Path
+    count: int  # in each domain
+    architecture: str
+    side: int
+    device: str
+
+    @cached_property
+    def folder(self) -> Path:
+        rng, folder = np.random.default_rng(0), self.home / "pictures"
+        patterns = rng.integers(0, 160, (_CLASSES, 4, 4, 3)).repeat(8, 1).repeat(8, 2)
+        for domain, row in ((domain, row) for domain in "ab" for row in range(self.count)):
+            pixels = patterns[row % _CLASSES] + rng.integers(0, 96, (32, 32, 3))
+            file = folder / domain / str(row % _CLASSES) / f"{row}.jpg"
+            file.parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(pixels.astype(np.uint8)).resize((_SIDE, _SIDE)).save(file, quality=90)
+        udabench("data", "add", "pictures", folder, home=self.home)
+        return folder
+
+    @cached_property
+    def weights(self) -> Path:
+        import timm
+        from safetensors.torch import save_file
+
+        file = self.home / "weights.safetensors"
+        save_file(timm.create_model(self.architecture, num_classes=0).state_dict(), file)
+        return file
+
+    @property
+    def _options(self) -> list[str]:
+        return ["--backbone", f"{self.architecture}:{self.weights}@{self.side}", "--device", self.device]
+
+    def extracted(self) -> Measured:
+        return udabench("extract", "--dataset", self.folder.name, *self._options, home=self.home)
+
+    def extracted_plainly(self) -> Measured:
+        network = f"{self.architecture}:{self.weights}@{self.side}"
+        arguments = "plain", self.folder, network, self.device, self.home / "plain.npy"
+        return measure(["-m", "benchmarks.extraction", *arguments], self.home)
+
+    def fine_tuned(self, part: str, steps: int, precision: str = "auto") -> Measured:
+        """Call `extracted` first, or its time counts too."""
+        method = f"dann:finetune={part},steps={steps},precision={precision}"
+        task = "--suite", self.folder.name, "--task", "a:b", "--seeds", 1, "--format", "json"
+        return udabench("run", method, *task, *self._options, home=self.home)
+
+    def fine_tuned_plainly(self, part: str, steps: int) -> Measured:
+        arguments = self.folder, self.architecture, self.weights, self.side, part, steps, self.device
+        return measure(["-m", "benchmarks.plain_finetuning", *arguments], self.home)
