@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, normalize
 
-from udabench import Batch, Stage, Terms, Update
+from udabench import Batch, Head, Stage, Terms, Update
 from udabench_methods.common import Deep
 
 
@@ -19,6 +19,8 @@ class Consistency(Deep):
     tuning_panel = "views"
     main_weights = {"weight": 1.0}
 
+    head: Head = "bottleneck"
+    lr: float = 0.03
     weight: float = 1.0
     threshold: float = 0.95
 

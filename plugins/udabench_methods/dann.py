@@ -46,8 +46,8 @@ class Dann(Deep):
 
     def build(self, model: Model, task: udabench.Task) -> None:
         if self.head == "dann-cnn" and self.hidden:
-            hidden = blocks.linear(model.width, self.hidden)
-            model.discriminator = blocks.Layers(hidden, nn.ReLU(), blocks.Discriminator(self.hidden, 0))
+            layers = nn.Linear(model.width, self.hidden), nn.ReLU(), nn.Linear(self.hidden, 1), nn.Flatten(0)
+            model.discriminator = blocks.Layers(*layers)
         else:
             model.discriminator = blocks.Discriminator(model.width, self.hidden, batch_norm=True)
 

@@ -121,26 +121,31 @@ class Dance(OpenSet):
 
     The cosines are to the classes' weights and to a bank of all other target rows. The classifier is a cosine
     one, and the rule for unknown rows is the default. The encoder stands in for the paper's backbone, and so
-    has a tenth of the rate: a faster one makes unknown rows as confident as known ones.
+    has a tenth of the rate: a faster one, or a longer training, makes unknown rows as confident as known
+    ones. With `encoder=false` the classifier reads the backbone's features directly, as in the paper.
     """
 
     name = "dance"
     paper = (
         "Saito, Kim, Sclaroff and Saenko, NeurIPS 2020: Universal Domain Adaptation through Self Supervision"
     )
-    presets = paper_preset(10_000, 36, lr=1e-2, lr_decay=10.0, head="linear", weight=0.05)
+    presets = paper_preset(10_000, 36, lr=1e-2, lr_decay=10.0, encoder=False, weight=0.05)
     main_weights = {"weight": 0.05}
 
     lr: float = 0.003
     weight: float = 0.05
+    encoder: bool = True
 
     def build(self, model: Model, task: udabench.Task) -> None:
+        if not self.encoder:
+            model.encoder, model.width = nn.Identity(), task.target_features.shape[1]
         model.classifier = CosineClassifier(model.width, model.num_classes, temperature=0.05)
         model.register_buffer("bank", torch.zeros(len(task.target_features), model.width))
 
     def stages(self) -> list[Stage]:
         rates = {"encoder": replace(self, lr=self.lr / 10).optimizer(), "classifier": self.optimizer()}
-        return [Stage(self.steps, [Update(self.objective, rates)], balanced=True)]
+        update = Update(self.objective, rates if self.encoder else {"": self.optimizer()})
+        return [Stage(self.steps, [update], balanced=True)]
 
     def loss(self, source: Batch, target: Batch, progress: Tensor) -> Terms:
         model, rows = target.model, normalize(target.embedding)

@@ -19,6 +19,12 @@ def _mnist(images: Path, labels: Path) -> tuple[np.ndarray, np.ndarray]:
     return body(images, 16).reshape(-1, 28, 28), body(labels, 8)
 
 
+def _padded_mnist(images: Path, labels: Path) -> tuple[np.ndarray, np.ndarray]:
+    """To 32 by 32, as MNIST-M's digits are. Otherwise resizing would give the two domains other sizes of digit."""
+    pixels, digits = _mnist(images, labels)
+    return np.pad(pixels, ((0, 0), (2, 2), (2, 2))), digits
+
+
 def _usps(file: Path) -> tuple[np.ndarray, np.ndarray]:
     """LIBSVM text: the label is the digit plus 1, and pixels run from -1 to 1."""
     from sklearn.datasets import load_svmlight_file
@@ -63,7 +69,9 @@ def read_digits(root: Path, domains: Sequence[str]) -> dict[str, Images]:
 
 def read_mnist_m(root: Path, domains: Sequence[str]) -> dict[str, Images]:
     """MNIST's training files, and MNIST-M's two folders with their lists, up to three folders down."""
-    found = read_digits(root, ["mnist"])
+    found: dict[str, Images] = {
+        "mnist": PackedImages(list(read_digits(root, ["mnist"])["mnist"].files), _padded_mnist)
+    }
     for domain, folder in {"mnist-m": "mnist_m_train", "mnist-m-test": "mnist_m_test"}.items():
         lists = (file for depth in range(4) for file in root.glob(f"{'*/' * depth}{folder}_labels.txt"))
         if file := next(lists, None):

@@ -14,6 +14,7 @@ DEVELOPMENT_DATASETS = {
     "amazon-reviews",
     "gas-drift",
     "digits",
+    "mnist-m",
 }
 
 

@@ -20,7 +20,9 @@ Encoder = tuple[Layers, int]  # with the width of its output
 def classifier_of(head: Head, width: int, num_classes: int) -> nn.Module:
     if head != "dann-cnn":
         return linear(width, num_classes)
-    return Layers(linear(width, 100), nn.ReLU(), linear(100, 100), nn.ReLU(), linear(100, num_classes))
+    return Layers(
+        nn.Linear(width, 100), nn.ReLU(), nn.Linear(100, 100), nn.ReLU(), nn.Linear(100, num_classes)
+    )
 
 
 def _perceptron(features: int) -> Encoder:

@@ -298,7 +298,8 @@ class LossMethod(Method):
         features = task.source_features
         with Streams([task.seed], features.device).of(0), torch.device("cpu"):
             model = Model(features.shape[1], task.num_classes, self.head, self.head_dropout)
-            model.to(features.device, features.dtype).rescale.fit(features)  # first, as `build` may use it
+            rescale = model.to(features.device, features.dtype).rescale  # first, as `build` may use it
+            (rescale.fit_pixels if self.head == "dann-cnn" else rescale.fit)(features)
             self.build(model, without_source(task) if task.source_free else task)
         undo_eval(model)
         if isinstance(task.backbone, TunedBackbone):  # only now, or a `build` might initialise it anew

@@ -36,6 +36,12 @@ class Rescale(nn.Module):
         longest = torch.addcmul(self.offset, sample, self.factor).norm(dim=1).max()
         self.max_length.copy_(self.MAX_LENGTH * longest.clamp(min=self.SPREAD))
 
+    def fit_pixels(self, source: Tensor) -> None:
+        """Map black to -1 and white to 1, in place of all that."""
+        black, white = source.aminmax()
+        self.factor.fill_(2 / (white - black).clamp(min=1e-12))
+        self.offset.copy_(-1 - self.factor * black)
+
     def forward(self, features: Tensor) -> Tensor:
         rows = torch.addcmul(self.offset, features, self.factor)
         if not self.training:
