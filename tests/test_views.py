@@ -122,13 +122,13 @@ def with_views(method):
     return batch(task.source_features, {"labels": task.source_labels}), batch(task.target_features, {})
 
 
-def test_fixmatchs_loss_is_the_papers():
+def test_fixmatchs_term_is_the_papers_times_the_progress():
     method = FixMatch(threshold=0.5, weight=2.0, head="mlp")
     source, target = with_views(method)
     sure = [row for row, probs in enumerate(target.weak.probs) if probs.max() >= 0.5]
     assert 0 < len(sure) < 64
     total = sum(-target.strong.probs[row, target.weak.probs[row].argmax()].log() for row in sure)
-    torch.testing.assert_close(method.loss(source, target, 0)["consistency"], 2 * total / 64)
+    torch.testing.assert_close(method.loss(source, target, 0.5)["consistency"], total / 64)
 
 
 def test_adamatchs_loss_is_the_papers():

@@ -22,7 +22,7 @@ class Consistency(Deep):
     head: Head = "bottleneck"
     lr: float = 0.03
     weight: float = 1.0
-    threshold: float = 0.95
+    threshold: float = 0.8
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -37,10 +37,11 @@ class Consistency(Deep):
 class FixMatch(Consistency):
     """Label the target rows whose weak view is sure, and train their strong view on that label.
 
-        L = CE + weight · mean [max p(weak) ≥ threshold] · CE(strong, argmax p(weak))
+        L = CE + CE(strong) + weight · progress · mean [max p(weak) ≥ threshold] · CE(strong, argmax p(weak))
 
-    The paper is about one domain with few labels; here the source gives the labels. It also has seven times
-    as many unlabelled rows in a batch, and predicts with a moving average of the weights.
+    The paper is about one domain with few labels; here the source gives the labels. The source's strong views
+    and the ramp are not in the paper, whose threshold is 0.95: without them, early mistakes grow. The paper
+    also has seven times as many unlabelled rows, and predicts with a moving average of the weights.
     """
 
     name = "fixmatch"
@@ -49,7 +50,10 @@ class FixMatch(Consistency):
     def loss(self, source: Batch, target: Batch, progress: Tensor) -> Terms:
         with torch.no_grad():
             probs = target.weak.probs
-        return {"consistency": self.weight * _taught(target.strong.logits, probs, self.threshold)}
+        return {
+            "consistency": self.weight * progress * _taught(target.strong.logits, probs, self.threshold),
+            "strong_source": cross_entropy(source.strong.logits, source.labels),
+        }
 
 
 @dataclass(frozen=True)
