@@ -20,8 +20,7 @@ class Consistency(Deep):
     main_weights = {"weight": 1.0}
 
     head: Head = "bottleneck"
-    lr: float = 0.03
-    weight: float = 1.0
+    weight: float = 3.0
     threshold: float = 0.8
 
     def __post_init__(self) -> None:
@@ -72,6 +71,8 @@ class AdaMatch(Consistency):
     name = "adamatch"
     paper = "Berthelot, Roelofs, Sohn, Carlini and Kurakin, ICLR 2022: AdaMatch"
 
+    lr: float = 0.03
+    weight: float = 1.0
     threshold: float = 0.9
 
     def loss(self, source: Batch, target: Batch, progress: Tensor) -> Terms:

@@ -33,7 +33,7 @@ class Extractor:
 
 
 class Backbone(ABC):
-    """A frozen network whose features are cached.
+    """A pretrained network, whose features are cached.
 
     A subclass sets `name`, which `--backbone` takes, and defines `load`. See docs/extending.md.
     """
