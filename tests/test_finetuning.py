@@ -22,6 +22,7 @@ from udabench.finetuning import checkpoint, kept
 from udabench.finetuning.backbone import TunedBackbone
 from udabench.finetuning.images import ImageLoader, Pick, TaskImages
 from udabench.finetuning.last_stage import LastStage
+from udabench.home import checkpoint_file
 from udabench.methods.settings import configure
 from udabench.plugins.registry import Registry
 from udabench.training import resuming
@@ -213,6 +214,81 @@ def test_a_network_with_a_way_around_its_last_stage_is_refused():
         LastStage(Skipping(nn.Linear(4, 4), nn.Linear(4, 4)), torch.eye(4))
 
 
+@pytest.mark.parametrize("finetune", ["all", "last"])
+@pytest.mark.parametrize("together", [True, False])
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_a_first_look_without_a_gradient_changes_nothing(pets, finetune, together, mode):
+    def trained(look):
+        class Mine(udabench.LossMethod):
+            def stages(self):
+                update = udabench.Update(self.objective, {"": self.optimizer()}, together=together)
+                return [udabench.Stage(3, [update])]
+
+            def loss(self, source, target, progress):
+                if look:
+                    with mode():
+                        assert not any(each.requires_grad for each in (source.features, target.probs))
+                    with torch.no_grad():
+                        source.features += 0
+                return {"mean": (source.features + target.probs[:, :1]).mean()}
+
+        method = Mine(finetune=finetune, batch_size=8)
+        return method.fit(tuning_task(method)).state_dict()
+
+    torch.testing.assert_close(trained(True), trained(False))
+
+
+def test_no_method_can_change_the_frozen_stages_whose_output_runs_share(pets):
+    class Thawing(udabench.LossMethod):
+        def loss(self, source, target, progress):
+            for module in source.model.requires_grad_(True).modules():
+                module.training = True
+
+    class Writing(udabench.LossMethod):
+        @torch.no_grad()
+        def loss(self, source, target, progress):
+            source.model.backbone.network[0][0].weight.mul_(2)
+
+    method = Thawing(finetune="last", steps=3, batch_size=8)
+    task = tuning_task(method)
+    before = deepcopy(task.backbone.network[:2].state_dict())
+    method.fit(task)
+    torch.testing.assert_close(task.backbone.network[:2].state_dict(), before)
+    with pytest.raises(ValueError, match="keeps frozen"):
+        Writing(finetune="last", steps=3, batch_size=8).fit(tuning_task(method))
+
+
+def test_images_follow_their_rows_when_a_refresh_changes_the_labels(pets):
+    class Relabelling(udabench.LossMethod):
+        def stages(self):
+            update = udabench.Update(self.objective, {"": self.optimizer()})
+            return [udabench.Stage(2, [update], True, lambda s, _: s.notes.update(labels=s.labels.roll(4)))]
+
+        def loss(self, source, target, progress):
+            drawn.append(source.indices.tolist())
+
+    method, picks, drawn = Relabelling(finetune="all", batch_size=8), [], []
+    task = tuning_task(method)
+    start = task.backbone.start_inputs
+    task.backbone.start_inputs = lambda chosen: picks.append(chosen) or start(chosen)
+    method.fit(task)
+    of_source = [[pick.number for pick in chosen] for chosen in picks if chosen[0].number < 18]
+    assert [rows in of_source for rows in drawn] == [True, True]
+
+
+def test_all_of_a_network_without_batch_norm_gets_a_lower_rate(pets):
+    images, options = (
+        tuning_task(Stateful()).backbone._loader._images,
+        {"lr_factor": None, "checkpoint": None},
+    )
+    tiny = Registry(["tiny.py"]).backbones["tiny"].load("native", None)
+    plain = replace(tiny, network=nn.Sequential(*(stage[0] for stage in tiny.network[:3])))
+    options |= {"device": torch.device("cpu"), "augmentation": "mild", "versions": 0}
+    cases = (tiny, False), (plain, True), (plain, False)
+    rates = [TunedBackbone(each, images, only_last=last, **options).lr_factor for each, last in cases]
+    assert rates == [0.1, 0.1, 0.001]
+
+
 def test_kept_outputs_save_work_and_change_nothing(pets, home, monkeypatch, precision):
     (home / "feature_cache").mkdir()
     method = METHODS["mcc"](finetune="last", steps=20, batch_size=8, cached_views=2, precision=precision)
@@ -312,7 +388,7 @@ def test_state_that_a_checkpoint_cannot_hold_makes_none(pets, monkeypatch, capsy
     monkeypatch.setattr(checkpoint, "SECONDS_BETWEEN_SAVES", 0)
     method = Odd(finetune="all", steps=2, batch_size=4)
     method.fit(tuning_task(method))
-    assert not checkpoint.checkpoint_file("key").exists()
+    assert not checkpoint_file("key").exists()
     assert "'seen'" in capsys.readouterr().err
 
 
@@ -339,6 +415,8 @@ def test_a_table_marks_fine_tuned_rows_even_if_all_deep_ones_share_the_setting(p
     command = "run", "linear", "source-only", "mcc", *ON_TINY, *BRIEF, "--set", "finetune=last", "--jobs", 1
     table = cli(*command, "--format", "markdown").stdout
     assert all(row in table for row in ("| linear |", "source-only ¶", "mcc ¶", "other rows keep it frozen"))
+    notes = cli("run", "source-only", "mcc:finetune=last", *ON_TINY, *BRIEF, "--jobs", 1, "--stats").stdout
+    assert "also run source-only:finetune=last" in " ".join(notes.split())
     assert r"\P{}" in cli(*command, "--format", "latex").stdout
     assert [run["finetune"] for run in json.loads(cli(*command, "--format", "json").stdout)] == [
         None,
@@ -354,7 +432,9 @@ def test_fine_tuning_takes_the_same_rows_in_smaller_batches():
 
     assert budget("dann:finetune=all", {}) == (1200, 32)
     assert budget("dann:finetune=last", {"steps": 500, "batch_size": 256}) == (4000, 32)
-    assert budget("dann:finetune=all,steps=7,batch_size=50", {}) == (7, 50)
+    assert budget("dann:finetune=all,steps=7", {}) == (7, 32)
+    assert budget("dann:finetune=all,batch_size=128", {}) == (300, 128)
+    assert budget("dann:finetune=all,preset=paper", {}) == (20_000, 32)
 
 
 def test_the_scored_rows_go_through_the_trained_backbone(pets):

@@ -92,6 +92,21 @@ def test_without_images_a_group_leaves_such_methods_out_and_a_name_is_refused(to
         udabench.predict("fixmatch", ([[0.0], [1.0]], "ab"), [[0.5]])
 
 
+def test_a_group_takes_such_methods_once_their_views_are_cached(pets):
+    command = "self-training", *ON_PIXELS, "--set", "steps=2", "--set", "cached_views=1", "--task", "a:b"
+    assert "Leaving out fixmatch" in cli("run", *command, "--jobs", 1).stderr
+    udabench.extract("pixels@8", views=1)
+    assert "fixmatch" in {run["method"] for run in runs(*command)}
+
+
+def test_an_image_keeps_its_shape_if_the_backbones_transform_keeps_it():
+    from torchvision.transforms import CenterCrop, Compose, Resize, ToTensor
+
+    sizes = (32, (32, 32))
+    augmenters = [Augmenter(Compose([Resize(size), CenterCrop(28), ToTensor()]), "mild") for size in sizes]
+    assert [each.shrunk(Image.new("RGB", (300, 200))).size for each in augmenters] == [(48, 32), (32, 32)]
+
+
 def test_a_loss_that_reads_views_without_asking_is_told_how_to(pets):
     write_plugin(
         """

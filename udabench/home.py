@@ -28,6 +28,10 @@ def results_folder() -> Path:
     return home() / "results"
 
 
+def checkpoint_file(key: str) -> Path:
+    return results_folder() / ".checkpoints" / f"{key}.pt"
+
+
 def is_kept_by_udabench(path: Path) -> bool:
     """Whether it is a dataset's link or a record. The home may also hold files of the user's."""
     path = Path(os.path.realpath(path))

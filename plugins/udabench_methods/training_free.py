@@ -94,8 +94,9 @@ class Lame(TrainingFree):
 class AdaBn(TrainingFree):
     """Give every batch norm the target's means and variances in place of the source's.
 
-    On frozen features that is the one in the `bottleneck` head. With `finetune`, it is also those in the
-    stages of the backbone that were trained. The statistics are means over batches of the whole target.
+    On frozen features that is the one in the `bottleneck` head; any other head gets one at its end. With
+    `finetune`, it is also those in the stages of the backbone that were trained. The statistics are means
+    over batches of the whole target.
     """
 
     name = "adabn"
@@ -104,9 +105,9 @@ class AdaBn(TrainingFree):
 
     head: udabench.Head = "bottleneck"
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.require(self.head == "bottleneck" or self.finetune != "none", "It needs a head with batch norm.")
+    def build(self, model: Model, task: Task) -> None:
+        if self.head != "bottleneck":
+            model.encoder = nn.Sequential(model.encoder, nn.BatchNorm1d(model.width))
 
     @torch.no_grad()
     def adapt(self, model: Model, task: Task) -> udabench.Predictor:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from udabench.arguments import listed
 from udabench.errors import UsageError
+from udabench.home import checkpoint_file
 from udabench.records.queries import all_records, of_methods
 from udabench.records.row_names import as_typed, named
 from udabench.records.store import Store
@@ -42,6 +43,7 @@ def forget(
         rest = [[source, target] for source, target in record.planned_tasks if (source, target) not in pairs]
         if record.task in pairs:
             store.delete(record.key)
+            checkpoint_file(record.key).unlink(missing_ok=True)
         elif rest != record.planned_tasks:  # or its row would show the forgotten tasks as missing
             store.amend(replace(record, planned_tasks=rest))
     return sum(record.task in pairs for record in records)

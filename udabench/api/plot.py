@@ -105,6 +105,7 @@ def _embedding(suite: str, methods: list[str], options: "Options") -> Figure:
         if not (arrays := store.arrays(record.key, "embedding")):
             raise UdabenchError(f"{record.method} has no embedding to show: its predictor lacks `embed`.")
         score = getattr(record, options["metric"] or record.metric)
-        spaces[f"{label(record)}, {score:.1f}%"] = arrays["source"], arrays["target"]
+        name = f"{label(record)} (fine-tuned)" if record.finetune else label(record)
+        spaces[f"{name}, {score:.1f}%"] = arrays["source"], arrays["target"]
     labels = task.source_labels.numpy(), answer_key.labels[order]
     return embedding(spaces, labels, pair, files.source.classes)

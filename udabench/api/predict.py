@@ -23,7 +23,7 @@ from udabench.plugins.code import folder_of, source_hashes
 from udabench.plugins.reads import locate, reads_of
 from udabench.plugins.registry import PluginFiles, Registry
 from udabench.prediction.adapting import adapted_again, class_list, from_names
-from udabench.prediction.finetuned import Tuning, trained_weights, with_tuned_features
+from udabench.prediction.finetuned import FineTuning, trained_weights, with_tuned_features
 from udabench.prediction.fitting import Problem, cross_checked
 from udabench.prediction.predictions import UNKNOWN, Predictions
 from udabench.prediction.reference import Reference
@@ -146,7 +146,7 @@ def predict(
     problem = Problem(labelled.stored, labels, unlabelled.stored, scale, unknown, class_names)
     problem = replace(problem, views=(labelled.views, unlabelled.views))
     if fine_tunes(chosen) and backbone_name:
-        problem = replace(problem, tuning=Tuning.of(backbone_name, registry, labelled, unlabelled))
+        problem = replace(problem, tuning=FineTuning.of(backbone_name, registry, labelled, unlabelled))
     task, preparation = problem.prepared(given)
     width, columns, _ = labelled.rows.feature_columns
     backbone, similar = reader.exact_backbone, options.get("similar_labels")

@@ -16,6 +16,7 @@ REVISION = "1"  # raise it when a change here moves the features of cached views
 PLAIN, TRAINING = "plain", "training"  # the kinds of view besides the weak and the strong
 
 _MARGIN = 256 / 224
+_LONGEST = 2.0  # an image's longer side over its shorter one; beyond that it is squashed
 _LEAST_AREA = {"standard": {TRAINING: 0.08, "weak": 0.5, "strong": 0.5}}
 _LEAST_AREA["mild"] = dict.fromkeys(_LEAST_AREA["standard"], 0.7)
 _GEOMETRY = ("Resize", "ResizeKeepRatio", "CenterCrop", "CenterCropOrPad")  # torchvision's and timm's
@@ -31,8 +32,9 @@ class Augmenter:
         if len(shape := transform(Image.new("RGB", (256, 256))).shape) != 3:
             raise UsageError("Only a backbone that takes (channels, height, width) can have augmented views.")
         _, height, width = shape
-        self._size = round(width * _MARGIN), round(height * _MARGIN)
+        self._size = width * _MARGIN, height * _MARGIN
         steps = getattr(transform, "transforms", [transform])
+        self._keeps_shape = any(map(_resizes_one_side, steps))
         finish = [step for step in steps if type(step).__name__ not in _GEOMETRY]
         flip = [transforms.RandomHorizontalFlip()] if augmentation == "standard" else []
         self._views = {}
@@ -42,8 +44,10 @@ class Augmenter:
             self._views[kind] = transforms.Compose(strong if kind == "strong" else [*weak, *finish])
 
     def shrunk(self, image: Image.Image) -> Image.Image:
-        """What all the views of an image start from."""
-        return image.resize(self._size, Image.Resampling.BILINEAR)
+        """What an image's views start from. It keeps its shape if the backbone's own transform does."""
+        ratio = min(max(image.width / image.height, 1 / _LONGEST), _LONGEST) if self._keeps_shape else 1
+        width, height = self._size[0] * max(1, ratio), self._size[1] * max(1, 1 / ratio)
+        return image.resize((round(width), round(height)), Image.Resampling.BILINEAR)
 
     def view(self, shrunk: Image.Image, kind: str, seed: int) -> Tensor:
         with _OwnGenerator(seed):
@@ -64,6 +68,11 @@ class FixedView:
 
     def __repr__(self) -> str:
         return f"the view {self._view} for {self._transform!r}"
+
+
+def _resizes_one_side(step: Any) -> bool:
+    kind = type(step).__name__
+    return kind == "ResizeKeepRatio" or (kind == "Resize" and isinstance(step.size, int))
 
 
 class _OwnGenerator(TorchFunctionMode):

@@ -1,7 +1,7 @@
 """Layers for heads and discriminators."""
 
-from collections.abc import Mapping
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import pairwise
 
 import torch
@@ -42,6 +42,16 @@ class MixedPrecision(nn.Module):
         if self.mixed and self.training:
             return torch.autocast(inputs.device.type, torch.bfloat16, cache_enabled=False)
         return nullcontext()
+
+
+@contextmanager
+def evaluating(model: nn.Module) -> Iterator[None]:
+    """Each module then has its mode back. A new one keeps its own, so a copy made to evaluate stays one."""
+    modes = {module: module.training for module in model.modules()}
+    model.eval()
+    yield
+    for module in model.modules():
+        module.training = modes.get(module, module.training)
 
 
 class Layers(MixedPrecision, nn.Sequential):

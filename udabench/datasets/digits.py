@@ -20,7 +20,7 @@ def _mnist(images: Path, labels: Path) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _padded_mnist(images: Path, labels: Path) -> tuple[np.ndarray, np.ndarray]:
-    """To 32 by 32, as MNIST-M's digits are. Otherwise resizing would give the two domains other sizes of digit."""
+    """To 32 by 32, as MNIST-M's digits are. Resizing would otherwise make those the smaller."""
     pixels, digits = _mnist(images, labels)
     return np.pad(pixels, ((0, 0), (2, 2), (2, 2))), digits
 

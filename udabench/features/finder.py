@@ -13,7 +13,7 @@ from udabench.errors import UdabenchError, UsageError, first_few
 from udabench.features.cache import Cache
 from udabench.features.file import FeatureFile, cached_files
 from udabench.features.imported import check_imports, imported_files
-from udabench.features.views import side_by_side
+from udabench.features.side_by_side import side_by_side
 from udabench.plugins.registry import Registry
 from udabench.slurm import Slurm
 
@@ -71,6 +71,10 @@ class FeatureFinder:
     ) -> dict[str, FeatureFile]:
         parts = [part.files(domains, source, view) for part in self._parts]
         return {domain: side_by_side([files[domain] for files in parts]) for domain in domains}
+
+    def has_view(self, domains: Collection[str], view: View) -> bool:
+        caches = [(part.dataset, part.cache.of_view(view)) for part in self._parts if part.cache]
+        return all(cache.stored(dataset, domain) for dataset, cache in caches for domain in domains)
 
     @property
     def images(self) -> Mapping[str, Images]:

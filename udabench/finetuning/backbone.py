@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from copy import deepcopy
 from functools import cache
+from itertools import chain, pairwise
 from typing import Self
 
 import torch
@@ -12,7 +13,7 @@ from torch import Tensor, nn
 from udabench.backbones.augmentation import PLAIN
 from udabench.backbones.backbone import Extractor
 from udabench.backbones.name import Augmentation
-from udabench.blocks.layers import MixedPrecision
+from udabench.blocks.layers import MixedPrecision, evaluating
 from udabench.errors import UsageError
 from udabench.finetuning.checkpoint import Checkpoint
 from udabench.finetuning.images import ImageLoader, Pick, TaskImages
@@ -39,7 +40,7 @@ class TunedBackbone(MixedPrecision):
         only_last: bool,
         augmentation: Augmentation,
         versions: int,
-        lr_factor: float,
+        lr_factor: float | None,
         checkpoint: Checkpoint,
     ) -> None:
         super().__init__()
@@ -48,9 +49,11 @@ class TunedBackbone(MixedPrecision):
             raise UsageError("This backbone has no weights to fine-tune.")
         self.network.requires_grad_(True)
         self.versions = versions if only_last else 0  # of each image; with 0, every draw is a new one
-        self.lr_factor, self.checkpoint = lr_factor, checkpoint
+        self.lr_factor = _usual_lr_factor(extractor, only_last) if lr_factor is None else lr_factor
+        self.checkpoint = checkpoint
         self._loader = ImageLoader(images, extractor.transform, augmentation, overlaps=device.type != "cpu")
         self._last = LastStage(self.network, self.images(torch.tensor([0, 1]))) if only_last else None
+        self.frozen = self._last.frozen if self._last else {}  # the weights, by their names in the network
         self._kept: dict[bool, KeptOutputs] | None = None  # by `mixed`
         if self.versions and device.type == "cpu":
             self._kept = images.kept.setdefault(("outputs", augmentation, torch.get_num_threads()), {})
@@ -58,6 +61,7 @@ class TunedBackbone(MixedPrecision):
         for parameter in self.parameters():
             if parameter.dim() == 4:
                 parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
+        self._writes = self._writes_to_frozen()
 
     def forward(self, images: Tensor) -> Tensor:
         return self._features(self.network, images)
@@ -69,17 +73,13 @@ class TunedBackbone(MixedPrecision):
     @torch.no_grad()
     def features_of(self, numbers: Tensor, kind: str = PLAIN) -> Tensor:
         """Compute the features of any number of images, in evaluation mode and without a gradient."""
-        modes = {module: module.training for module in self.modules()}
-        self.eval()
-        features, waiting = [], []
-        for part in numbers.split(_IMAGES_AT_ONCE):
-            waiting.append(self._loader.start([Pick(number, kind, number) for number in part.tolist()]))
-            if len(waiting) > 1:
-                features.append(self(self._placed(waiting.pop(0)())))
-        features.append(self(self._placed(waiting[0]())))
-        for module, training in modes.items():
-            module.training = training
-        return torch.cat(features)
+        parts = (
+            [Pick(number, kind, number) for number in part.tolist()]
+            for part in numbers.split(_IMAGES_AT_ONCE)
+        )
+        batches = pairwise(chain(map(self._loader.start, parts), [None]))  # each is begun one ahead
+        with evaluating(self):
+            return torch.cat([self(self._placed(images())) for images, _ in batches if images])
 
     def train(self, mode: bool = True) -> Self:
         """Set the mode of the stages that train. Frozen ones keep their batch norms' statistics.
@@ -87,9 +87,8 @@ class TunedBackbone(MixedPrecision):
         :meta private:
         """
         super().train(mode)
-        for module in self.network.modules() if self._last else ():
-            if (trained := [each.requires_grad for each in module.parameters()]) and not any(trained):
-                module.eval()
+        if self._last:
+            self._last.hold()
         return self
 
     def start_inputs(self, picks: Sequence[Pick]) -> Callable[[], Tensor]:
@@ -113,9 +112,14 @@ class TunedBackbone(MixedPrecision):
         return self._features(self._last.finish, self._placed(inputs)) if self._last else self(inputs)
 
     def _inputs(self, images: Tensor) -> Tensor:
+        if self._writes != self._writes_to_frozen():
+            raise ValueError("It changed weights that finetune=last keeps frozen. Use finetune=all.")
         images = self._placed(images)
         with torch.autocast(images.device.type, torch.bfloat16) if self.mixed else nullcontext():
             return self._last.inputs(images) if self._last else images
+
+    def _writes_to_frozen(self) -> int:
+        return sum(weight._version for weight in self.frozen.values())
 
     def _features(self, network: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
         with self.fast_products(inputs):
@@ -126,6 +130,12 @@ class TunedBackbone(MixedPrecision):
         layout = torch.channels_last if inputs.dim() == 4 else torch.contiguous_format
         staged = inputs.pin_memory() if like.is_cuda and inputs.is_cpu else inputs
         return staged.to(like.device, like.dtype, non_blocking=like.is_cuda, memory_format=layout)
+
+
+def _usual_lr_factor(extractor: Extractor, only_last: bool) -> float:
+    """A ResNet's rate would wreck the early layers of CLIP, and of other networks without batch norm."""
+    has_batch_norm = any(isinstance(module, nn.BatchNorm2d) for module in extractor.network.modules())
+    return 0.1 if only_last or (has_batch_norm and not extractor.encode_text) else 0.001
 
 
 def backbone_of(model: nn.Module) -> TunedBackbone | None:

@@ -11,17 +11,13 @@ import torch
 
 from udabench.console import warn, warn_once
 from udabench.errors import UdabenchError
-from udabench.home import results_folder
+from udabench.home import checkpoint_file
 from udabench.plugins.reads import are_unchanged, reads_of, unwatched
 from udabench.writing import write
 
 SECONDS_BETWEEN_SAVES = 60.0
 
 State = dict[str, Any]
-
-
-def checkpoint_file(key: str) -> Path:
-    return results_folder() / ".checkpoints" / f"{key}.pt"
 
 
 @dataclass

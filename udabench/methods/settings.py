@@ -185,11 +185,6 @@ def distribute(
 
 
 def _variant(cls: type[Method], recipe: Mapping[str, Any], changes: dict[str, Any]) -> Variant:
-    asked = {**defaults_of(cls), **recipe, **cls.presets.get(changes.get("preset", ""), {}), **changes}
-    if issubclass(cls, LossMethod) and asked["finetune"] in FINE_TUNINGS:
-        if not is_trained_by_udabench(cls):
-            raise UsageError(f"{cls.name} cannot fine-tune, since a `fit` of its own works on the features.")
-        recipe = _for_fine_tuning(recipe)
     base = {key: value for key, value in recipe.items() if key in _open_to_suites(cls)}
     head = {"head": base["head"]} if "head" in base else {}  # it suits the suite's kind of features
     preset = changes.pop("preset", None)
@@ -197,6 +192,8 @@ def _variant(cls: type[Method], recipe: Mapping[str, Any], changes: dict[str, An
         refuse_unknown(f"{cls.name} preset", [preset], cls.presets)
         own = cls.presets[preset]
         base |= own if own.get("head") in PIXEL_HEADS else {**own, **head}
+    if issubclass(cls, LossMethod) and (defaults_of(cls) | base | changes)["finetune"] in FINE_TUNINGS:
+        base |= _for_fine_tuning(cls, base, chosen={*changes, *cls.presets.get(preset, ())})
     lengths = [key for key in changes if key in ("steps", "epochs")]
     if issubclass(cls, LossMethod) and lengths[-1:] == ["steps"]:
         changes["epochs"] = 0  # of the two, the later layer's counts
@@ -215,11 +212,15 @@ def _variant(cls: type[Method], recipe: Mapping[str, Any], changes: dict[str, An
     return Variant(method, ({"preset": preset} if preset else {}) | dict(sorted(changed.items())))
 
 
-def _for_fine_tuning(recipe: Mapping[str, Any]) -> dict[str, Any]:
+def _for_fine_tuning(cls: type[LossMethod], base: dict[str, Any], chosen: set[str]) -> dict[str, int]:
     """The same number of rows in smaller batches, since a backbone's activations must fit in memory."""
-    steps, size = recipe.get("steps", LossMethod.steps), recipe.get("batch_size", LossMethod.batch_size)
+    if not is_trained_by_udabench(cls):
+        raise UsageError(f"{cls.name} cannot fine-tune, since a `fit` of its own works on the features.")
+    if "batch_size" in chosen or "batch_size" not in _open_to_suites(cls):
+        return {}
+    steps, size = map((defaults_of(cls) | base).__getitem__, ("steps", "batch_size"))
     smaller = min(size, _FINE_TUNING_BATCH)
-    return {**recipe, "batch_size": smaller, "steps": steps * size // smaller}
+    return {"batch_size": smaller} | ({} if "steps" in chosen else {"steps": steps * size // smaller})
 
 
 def _open_to_suites(cls: type[Method]) -> set[str]:

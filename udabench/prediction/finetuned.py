@@ -34,7 +34,7 @@ Weights = dict[str, Tensor]
 
 
 @dataclass(frozen=True)
-class Tuning:
+class FineTuning:
     """What it takes to fine-tune, beyond a task."""
 
     name: BackboneName
@@ -57,8 +57,11 @@ class Tuning:
 
 def trained_weights(backbone: TunedBackbone) -> Weights:
     """All of the network's state but the weights that stayed frozen."""
-    frozen = {name for name, weight in backbone.network.named_parameters() if not weight.requires_grad}
-    return {name: value.cpu() for name, value in backbone.network.state_dict().items() if name not in frozen}
+    return {
+        name: value.cpu()
+        for name, value in backbone.network.state_dict().items()
+        if name not in backbone.frozen
+    }
 
 
 def with_tuned_features(samples: Samples, weights: Mapping[str, Tensor], reader: Reader) -> Samples:

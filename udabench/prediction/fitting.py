@@ -28,7 +28,7 @@ from udabench.methods.predictor import predict
 from udabench.plugins.code import folder_of
 from udabench.plugins.frames import explain
 from udabench.plugins.loading import as_plugin
-from udabench.prediction.finetuned import Tuning
+from udabench.prediction.finetuned import FineTuning
 from udabench.suites.preparation import Preparation, StoredRows, content_order
 from udabench.suites.tasks import prepared_views
 from udabench.training.loss_method import fine_tunes
@@ -44,7 +44,9 @@ class Problem:
     unknown: bool = False
     class_names: ClassNames | None = None
     views: tuple[Sequence[np.ndarray], Sequence[np.ndarray]] = ((), ())  # of the source and of the target
-    tuning: Tuning | None = None  # it numbers the source's images, and then the target's in `content_order`
+    tuning: FineTuning | None = (
+        None  # it numbers the source's images, and then the target's in `content_order`
+    )
 
     def prepared(self, given: Mapping[int, int] = {}) -> tuple[Task, Preparation]:
         """A task on the CPU, and what prepares further rows. `given` labels some of the target's rows."""

@@ -16,7 +16,7 @@ from udabench.datasets.lists import is_list, places_beside, read_list, with_clas
 from udabench.datasets.names import class_labels, counted
 from udabench.errors import UdabenchError, UsageError
 from udabench.features.cache import Cache
-from udabench.features.views import names_side_by_side, side_by_side
+from udabench.features.side_by_side import names_side_by_side, side_by_side
 from udabench.finetuning.images import places_of
 from udabench.home import digest
 from udabench.importing.domains import (

@@ -8,7 +8,7 @@ from udabench.backbones.name import BackboneName
 from udabench.datasets.links import added_listing
 from udabench.features.file import cached_files
 from udabench.features.imported import imported_files
-from udabench.features.views import joint_digest, named_in_records
+from udabench.features.side_by_side import joint_digest, named_in_records
 from udabench.records.datasets import dataset_of
 from udabench.records.record import Record
 

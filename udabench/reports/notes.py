@@ -22,7 +22,7 @@ Rows = Mapping[str, Sequence[Record]]  # by label
 
 def row_notes(rows: Rows) -> list[str]:
     return [
-        *_fine_tuning(rows),
+        *fine_tuning_notes(rows),
         *_class_names(rows),
         *_idle_terms(rows),
         *_searches(rows),
@@ -55,7 +55,7 @@ def data_notes(records: Sequence[Record]) -> Iterator[str]:
     yield from dict.fromkeys(remark for record in records for remark in record.remarks)
 
 
-def _fine_tuning(rows: Rows) -> Iterator[str]:
+def fine_tuning_notes(rows: Rows) -> Iterator[str]:
     tuned = [any(record.finetune for record in records) for records in rows.values()]
     if any(tuned):
         others = "" if all(tuned) else " The other rows keep it frozen."

@@ -8,7 +8,7 @@ from scipy import stats
 
 from udabench.errors import UsageError
 from udabench.records.row_names import DEFAULT_BASELINE, SOURCE_ONLY, find_baselines
-from udabench.reports.notes import development_notes
+from udabench.reports.notes import development_notes, fine_tuning_notes
 from udabench.reports.table import NOTHING, Cell, Row, Table, heads_of
 from udabench.suites.suite import Pair
 
@@ -130,6 +130,10 @@ def _source_only_notes(table: Table, baseline: str) -> Iterator[str]:
     if lacking := [head for head in heads_of(rows) if head not in heads_of(plain)]:
         additions = " and ".join(f"{SOURCE_ONLY}:head={head}" for head in lacking)
         yield f"To tell a method's gain from its head's, also run {additions}."
+    tuned = [{record.finetune for row in group for record in row.records} - {None} for group in (rows, plain)]
+    if parts := sorted(map(str, tuned[0] - tuned[1])):
+        additions = " and ".join(f"{SOURCE_ONLY}:finetune={part}" for part in parts)
+        yield f"To tell a method's gain from that of fine-tuning, also run {additions}."
 
 
 def comparison_table(table: Table, baseline: str) -> Table:
@@ -152,6 +156,7 @@ def comparison_table(table: Table, baseline: str) -> Table:
         else f"Too little data to tell: a test needs {MIN_TASKS} tasks, and more seeds do not replace them.",
         "Rank is the mean over tasks. Worst is the lowest gain on a task. Negative counts negative transfer: "
         f"tasks more than {NEGATIVE_TRANSFER:g} point below the baseline.",
+        *fine_tuning_notes({row.label: row.records for row in table.rows if row.ranked}),
         *_source_only_notes(table, baseline),
         *development_notes(table.sample),
     ]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from statistics import fmean, stdev
 
 from udabench.arguments import group_by
-from udabench.records.record import ORACLE, Record
+from udabench.records.record import BUDGET, ORACLE, Record
 from udabench.records.row_names import (
     IDLE_MARK,
     NAMES_MARK,
@@ -132,6 +132,8 @@ def _row_key(record: Record) -> str:
     """A sweep's row is its procedure: its grid and validator stand in for the settings chosen."""
     grid, budget, validator = map(record.selection.get, ("grid", "budget", "validator"))
     settings = record.settings | (grid or {})
+    if "finetune" in (grid or ()):  # which also decides the budget, unless the user does
+        settings |= {key: None for key in BUDGET if key not in record.changes}
     return json.dumps([record.method, record.code, settings, grid, budget, validator], sort_keys=True)
 
 

@@ -13,7 +13,7 @@ _RESULT_CODE = {
     "backbones": ("augmentation",),
     "blocks": ("*",),
     "datasets": ("names",),
-    "features": ("file", "views"),
+    "features": ("file", "side_by_side"),
     "finetuning": ("*",),
     "methods": ("method", "predictor"),
     "runs": ("execute", "jobs", "loading", "outcome"),

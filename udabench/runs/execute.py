@@ -13,8 +13,8 @@ from udabench.console import warn
 from udabench.devices import claim, fault_of, on_threads
 from udabench.errors import UdabenchError
 from udabench.finetuning.backbone import TunedBackbone
-from udabench.finetuning.checkpoint import Checkpoint, checkpoint_file
-from udabench.home import now
+from udabench.finetuning.checkpoint import Checkpoint
+from udabench.home import checkpoint_file, now
 from udabench.methods.method import Predictor, Task, read_class_names
 from udabench.plugins import reads
 from udabench.plugins.code import source_hashes
@@ -142,9 +142,10 @@ def _outcome(run: Run, fitted: Fitted) -> Outcome:
 
 def save(run: Run, outcome: Outcome, device: torch.device | None, store: Store) -> Record:
     on_cuda = device and device.type == "cuda" and outcome.arrays
+    threads = f", {run.threads} threads" if device and run.threads > 1 else ""
     record = replace(
         run.record,
-        device=torch.cuda.get_device_name(device) if on_cuda else str(device or ""),
+        device=torch.cuda.get_device_name(device) if on_cuda else f"{device or ''}{threads}",
         reads=run.record.reads | reads.reads_of(run.origin.folder),
         versions=_versions(),
         created=now(),

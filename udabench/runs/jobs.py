@@ -66,5 +66,5 @@ def stack_bytes(method: LossMethod, runs: Sequence[Run]) -> int:
     # Weights with their gradients, moments and casts; then activations, and pairwise terms.
     one_run = 6 * weights + rows * (3 * source.width + 40_000) + 30 * rows**2
     tasks = {run.record.task: run.files for run in runs}.values()
-    pooled = 2 * sum(files.numbers for files in tasks)
+    pooled = 2 * sum(files.size for files in tasks)
     return 4 * (len(runs) * one_run + pooled)

@@ -87,7 +87,7 @@ def _sharing_cores(runs: Sequence[Run], workers: int) -> list[Run]:
 
 
 def _feature_bytes(runs: Sequence[Run]) -> int:
-    return max(4 * run.files.numbers for run in runs)
+    return max(4 * run.files.size for run in runs)
 
 
 def _brief(runs: Sequence[Run]) -> bool:

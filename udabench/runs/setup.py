@@ -13,7 +13,7 @@ from udabench.console import progress_bar, say
 from udabench.devices import candidate_devices
 from udabench.errors import UsageError, refuse_unknown
 from udabench.features.finder import FeatureRequest
-from udabench.finetuning.checkpoint import checkpoint_file
+from udabench.home import checkpoint_file
 from udabench.methods.method import NEEDS_NAMES
 from udabench.methods.settings import MethodSpec, Variant, configure, settings_of
 from udabench.plugins.reads import locate
@@ -37,7 +37,7 @@ from udabench.suites.known import suite_named
 from udabench.suites.metrics import check_metric
 from udabench.suites.resolved import ResolvedSuite, resolve
 from udabench.suites.suite import name_with_shots
-from udabench.training.loss_method import fine_tunes, lack_of_images
+from udabench.training.loss_method import cached_views_of, fine_tunes, lack_of_images
 
 MAX_SEEDS = 1000
 MAX_RUNS = 200_000
@@ -129,11 +129,19 @@ class Setup:
         return plan_runs(variants, self.resolved, self._seeds, self._plugins, frozenset(keep))
 
     def run(self, variants: Sequence[Variant], keep: Iterable[str] = ()) -> list[Record]:
-        kept = [
-            each for each in variants if not each.of_group or fine_tunes(each.method) or not self._lack(each)
-        ]
+        kept = [each for each in variants if not each.of_group or self._suits_its_group(each)]
         variants = kept or variants
         return self.complete(self.plan(variants, keep), Store.of(self.suite.name)) if variants else []
+
+    def _suits_its_group(self, variant: Variant) -> bool:
+        """A group never starts to extract views, which takes many times as long as the features did."""
+        if self._lack(variant):
+            return fine_tunes(variant.method)  # the user asked for that, and must hear why not
+        views = cached_views_of(variant.method)
+        if not views or self.resolved.has_views(views):
+            return True
+        say(f"Leaving out {variant.method.name}, whose views are not cached. Name it to extract them.")
+        return False
 
     def _lack(self, variant: Variant) -> str:
         """Why the method cannot run on these features, if it cannot."""

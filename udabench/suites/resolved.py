@@ -36,13 +36,19 @@ class ResolvedSuite:
 
     def with_views(self, views: Sequence[View]) -> dict[Pair, TaskFiles]:
         """Those that are lacking are extracted."""
-        trained_on = {pair: [*self.suite.sources(pair), pair[1]] for pair in self.tasks}
-        domains = dict.fromkeys(chain(*trained_on.values()))
+        domains = dict.fromkeys(chain(*map(self._trained_on, self.tasks)))
         found = [self.features.files(domains, view=view) for view in views]
         return {
-            pair: replace(files, views={d: [each[d] for each in found] for d in trained_on[pair]})
+            pair: replace(files, views={d: [each[d] for each in found] for d in self._trained_on(pair)})
             for pair, files in self.tasks.items()
         }
+
+    def has_views(self, views: Sequence[View]) -> bool:
+        domains = set(chain(*map(self._trained_on, self.tasks)))
+        return all(self.features.has_view(domains, view) for view in views)
+
+    def _trained_on(self, pair: Pair) -> list[str]:
+        return [*self.suite.sources(pair), pair[1]]
 
 
 def resolve(suite: Suite, tasks: Iterable[str], request: FeatureRequest, registry: Registry) -> ResolvedSuite:

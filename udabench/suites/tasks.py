@@ -13,7 +13,7 @@ from udabench.datasets.images import Images
 from udabench.datasets.names import align, union, unmatched
 from udabench.errors import UdabenchError, first_few
 from udabench.features.file import FeatureFile
-from udabench.features.views import named_in_records
+from udabench.features.side_by_side import named_in_records
 from udabench.finetuning.images import TaskImages, places_of
 from udabench.home import digest
 from udabench.methods.method import ClassNames, Side, Task, as_fields, joined, rows_of, with_shots
@@ -91,8 +91,8 @@ class TaskFiles:
         return bool(self.source.split.target_only)
 
     @property
-    def numbers(self) -> int:
-        """How many there are in the task's features and their views."""
+    def size(self) -> int:
+        """The number of values in the task's features and their views."""
         copies = 1 + len(self.views.get(self.target.domain, ()))
         return copies * self.source.width * (self.source.rows + self.target.rows)
 

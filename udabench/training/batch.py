@@ -59,6 +59,7 @@ class Batch:
         self._given, self._views = features, views
         self._embed_jointly = embed  # in one pass with the other domain's batch, unless it gives None
         self._features_seen = self._features_assigned = False
+        self._last_read: Tensor | None = None
         self._assigned: dict[str, Tensor] = {}
         self._computed: dict[tuple[str, tuple[bool, ...], bool], Tensor] = {}  # by name, modes and gradient
 
@@ -66,11 +67,15 @@ class Batch:
     def features(self) -> Tensor:
         self._features_seen = True  # and so perhaps changed in place
         features = self._features
-        return features.detach() if callable(self._given) and not torch.is_grad_enabled() else features
+        self._last_read = (
+            features.detach() if callable(self._given) and not torch.is_grad_enabled() else features
+        )
+        return self._last_read
 
     @features.setter
     def features(self, features: Tensor) -> None:
-        self._given = features
+        if features is not self._last_read or torch.is_grad_enabled():  # `+=` under no_grad keeps the graph
+            self._given = features
         self._features_seen = self._features_assigned = True
         self._forget(_OUTPUTS)
 
@@ -164,6 +169,11 @@ def trained_output(batch: Batch, name: str) -> Tensor | None:
 
 def was_assigned_to(batch: Batch) -> bool:
     return batch._features_assigned or bool(batch._assigned)
+
+
+def was_changed_in_place(batch: Batch) -> bool:
+    """Whether the features that a backbone computed for it were."""
+    return callable(batch._given) and batch._last_read is not None and batch._last_read._version > 0
 
 
 class ReadOnlyNotes(dict[str, Tensor]):

@@ -1,7 +1,7 @@
 """Drawing batches. A run's rows depend on its own seed alone, never on the runs beside it."""
 
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, repeat
+from itertools import accumulate, repeat, tee
 from typing import NamedTuple
 
 import numpy as np
@@ -39,7 +39,8 @@ class Feed:
         self._features = _Pool(features)
         self._seeds, self._batch_size, self._balanced = seeds, batch_size, balanced
         self._sizes, self._device = list(map(len, features)), features[0].device
-        self._batches = self._on_device(self._draw())
+        self._blocks = self._draw()
+        self._batches = self._on_device(self._blocks)
         self._views: _Pool | None = None
         self._images: ImageFeed | None = None
         self.reload_notes()
@@ -52,7 +53,9 @@ class Feed:
         self._views, self._versions = _Pool(views), self._on_device(blocks)
 
     def add_images(self, backbone: TunedBackbone, numbers: Tensor) -> None:
-        batches = (rows for block in self._draw() for rows in block.reshape(-1, self._batch_size))
+        own, copy = tee(self._blocks)
+        self._batches = self._on_device(own)
+        batches = (rows for block in copy for rows in block.reshape(-1, self._batch_size))
         self._images = ImageFeed(backbone, numbers, batches, self._seeds[0])
 
     def reload_notes(self) -> None:
@@ -65,7 +68,7 @@ class Feed:
         return Rows(self._features[rows], notes, views, self._images.next() if self._images else {})
 
     def _draw(self) -> Iterator[np.ndarray]:
-        """The rows of many batches at a time. Every call gives the same."""
+        """The rows of many batches at a time."""
         generators = map(np.random.default_rng, self._seeds)
         orders = [
             _Balanced(notes["labels"].cpu().numpy(), rng)

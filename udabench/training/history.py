@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from udabench.finetuning.backbone import BACKBONE
 from udabench.training.model import PARTS
 from udabench.training.stages import Terms
 
@@ -83,7 +84,7 @@ class History:
             if is_power_of_two or term.detach().cpu().numpy()[doubtful].any():
                 moved = self._moved_by(term, list(parameters.values()))
                 found |= moved.any(0)
-                predicts = [key.partition(".")[0] in (*PARTS, "backbone") for key in parameters]
+                predicts = [key.partition(".")[0] in PARTS or key.startswith(BACKBONE) for key in parameters]
                 self._reached_predictor |= vouches & moved[predicts].any(0)
 
     def idle_terms(self, run: int) -> list[str]:

@@ -26,10 +26,10 @@ class ImageFeed:
         self._backbone, self._numbers, self._seed = backbone, numbers.cpu().numpy(), seed
         self._batches = enumerate(batches)
         self._used: set[str] = set()
-        self._ahead = self._begun()
+        self._ahead: dict[str, Callable[[], Inputs]] = {}
 
     def next(self) -> dict[str, Inputs]:
-        now, self._ahead = self._ahead, self._begun()
+        now, self._ahead = self._ahead or self._begun(), self._begun()
         return {kind: partial(self._inputs, kind, start) for kind, start in now.items()}
 
     def _inputs(self, kind: str, start: Callable[[], Inputs]) -> Tensor:
@@ -61,19 +61,15 @@ class BackbonePass:
 
     def __init__(self, backbone: TunedBackbone, batches: Sequence[Inputs]) -> None:
         self._backbone, self._batches = backbone, batches
-        self._computed: dict[tuple[bool, bool], list[Tensor]] = {}  # by the backbone's mode, and gradient
+        self._computed: dict[bool, list[Tensor]] = {}  # by the backbone's mode
 
     def features(self, batch: int = 0) -> Tensor:
-        """A shared pass always has a gradient, since it must not be made twice."""
-        training = self._backbone.training
-        with_gradient = (
-            torch.is_grad_enabled() or len(self._batches) > 1 or (training, True) in self._computed
-        )
-        if (training, with_gradient) not in self._computed:
-            inputs = [each() for each in self._batches]
-            with torch.set_grad_enabled(with_gradient):
+        """The pass is made once, and always with a gradient, so that a loss may first read it without."""
+        if (training := self._backbone.training) not in self._computed:
+            with torch.inference_mode(False), torch.enable_grad():
+                inputs = [each() for each in self._batches]
                 parts = self._backbone.from_inputs(torch.cat(inputs)).split(list(map(len, inputs)))
-                self._computed[training, with_gradient] = [
+                self._computed[training] = [
                     part.clone() for part in parts
-                ]  # to change in place
-        return self._computed[training, with_gradient][batch]
+                ]  # which a loss may change in place
+        return self._computed[training][batch]

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from udabench.backbones.name import VIEW_KINDS
+from udabench.blocks.layers import evaluating
 from udabench.devices import checksum
 from udabench.finetuning.backbone import backbone_of
 from udabench.methods.method import Side, Task, side_of
@@ -68,15 +69,13 @@ class Loop:
         self._runs.scatter()
         outcomes = []
         for run, (model, task) in enumerate(zip(self._models, self._tasks, strict=True)):
-            modes = {module: module.training for module in model.modules()}
             known = {name: self._source_notes[run][name] for name in _GIVEN_NOTES}
-            source = self._whole(model.eval(), side_of(task, "source"), self._source_notes[run])
+            source = self._whole(model, side_of(task, "source"), self._source_notes[run])
             target = self._whole(model, side_of(task, "target"), self._target_notes[run])
-            with self._streams.of(run):
+            with evaluating(model), self._streams.of(run):
                 outcomes.append(function(source, target))
             self._source_notes[run] = _row_notes(known | source.notes, task.source_features)
             self._target_notes[run] = _row_notes(target.notes, task.target_features)
-            _restore_modes(model, modes)
         self._runs.gather()
         return outcomes
 
@@ -232,9 +231,3 @@ def _row_notes(notes: dict[str, Tensor], features: Tensor) -> dict[str, Tensor]:
                 "Keep anything else in a buffer of the model."
             )
     return _numbered(features) | {name: note.detach().to(features.device) for name, note in notes.items()}
-
-
-def _restore_modes(model: Model, modes: dict[torch.nn.Module, bool]) -> None:
-    """Each module goes back to its mode. A new one keeps its own, so a copy made to evaluate stays one."""
-    for module in model.modules():
-        module.training = modes.get(module, module.training)

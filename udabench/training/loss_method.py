@@ -21,6 +21,7 @@ from udabench.finetuning.backbone import TunedBackbone, backbone_of
 from udabench.methods.method import ClassNames, Method, Task, tensors_of, without_source
 from udabench.training.batch import Batch
 from udabench.training.dual import DualForm, WeightsNeeded, saves_time
+from udabench.training.finetuning_loop import FineTuningLoop
 from udabench.training.heads import Head
 from udabench.training.loop import Loop
 from udabench.training.model import (
@@ -37,7 +38,6 @@ from udabench.training.randomness import Streams, is_refused_draw
 from udabench.training.source_guard import source_free_stages, without_source_batch
 from udabench.training.stack import Single, Stack
 from udabench.training.stages import SourceTerms, Stage, Terms, Update
-from udabench.training.tuning_loop import TuningLoop
 
 MAX_STEPS = 1_000_000
 MAX_BATCH = 8192
@@ -71,8 +71,8 @@ class LossMethod(Method):
         "auto" multiplies in bfloat16 where the hardware can.
     finetune : {"none", "last", "all"}
         How much of the backbone trains too, on augmented images: nothing, its last stage or all of it.
-    backbone_lr_factor : float
-        The backbone's rate, as a multiple of the encoder's.
+    backbone_lr_factor : float, optional
+        The backbone's rate over the encoder's. By default 0.1, or 0.001 for all of a transformer.
     image_augmentation : {"standard", "mild"}
         "mild" never flips an image or crops it closely, as suits digits and text.
     cached_views : int
@@ -121,7 +121,7 @@ class LossMethod(Method):
     head_dropout: float = 0.0
     precision: Literal["auto", "float32"] = "auto"
     finetune: Literal["none", "last", "all"] = "none"
-    backbone_lr_factor: float = 0.1
+    backbone_lr_factor: float | None = None
     image_augmentation: Augmentation = "standard"
     cached_views: int = 4
 
@@ -133,7 +133,7 @@ class LossMethod(Method):
         self.require(0 <= self.momentum < 1, "momentum must be at least 0 and below 1.")
         self.require(self.weight_decay >= 0, "weight_decay cannot be negative.")
         self.require(0 <= self.head_dropout < 1, "head_dropout must be at least 0 and below 1.")
-        self.require(0 <= self.backbone_lr_factor < math.inf, "backbone_lr_factor cannot be negative.")
+        self.require(0 <= (self.backbone_lr_factor or 0) < math.inf, "backbone_lr_factor cannot be negative.")
         least = int(uses_cached_views(self))
         self.require(
             least <= self.cached_views <= MAX_VIEWS, f"cached_views must be from {least} to {MAX_VIEWS}."
@@ -195,6 +195,8 @@ class LossMethod(Method):
         given = [task.backbone if fine_tunes(self) else task.target_views for task in tasks]
         if (lack := lack_of_images(self)) and any(each is None for each in given):
             raise UsageError(lack)
+        if not self.needs_views and any(task.target_views is not None for task in tasks):
+            tasks = [replace(task, source_views=None, target_views=None) for task in tasks]
         unchanged = _versions(tasks)
         models = [method.new_model(task) for task in tasks]
         alike: dict[tuple, list[int]] = defaultdict(list)
@@ -242,7 +244,7 @@ class LossMethod(Method):
         runs: Single,
         dual: DualForm | None = None,
     ) -> list[Model]:
-        kind = TuningLoop if backbone_of(models[0]) else Loop
+        kind = FineTuningLoop if backbone_of(models[0]) else Loop
         loop = kind(models, tasks, runs, self.batch_size, listed(self.only_logged))
         loop.train(stages)
         if dual:

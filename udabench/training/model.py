@@ -78,7 +78,7 @@ class Model(Network):
         self.curves: dict[str, Tensor] = {}
         self.diagnostics: dict[str, Tensor] = {}
         self.training_facts: dict[str, Any] = {}  # fields of the run's record
-        self.shared_seconds = 0.0  # what the stages taken over from another run had cost it
+        self.shared_seconds = 0.0  # what training had cost before: in a shared stage, or up to a checkpoint
         self._doubt: Callable[[Model, Tensor], Tensor] | None = None
         self._stock_head = head
         self._depends_on_batch = head == "bottleneck" or bool(dropout)

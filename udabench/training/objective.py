@@ -18,6 +18,7 @@ from udabench.training.batch import (
     ReadOnlyNotes,
     trained_output,
     was_assigned_to,
+    was_changed_in_place,
     was_only_embedded,
 )
 from udabench.training.dual import DualForm
@@ -63,7 +64,9 @@ class Objective(nn.Module):
             self._embeds_both.add(update)
         scalars = {name: _scalar(name, term, progress) for name, term in terms.items()}
         self.gives_source_term.discard(update)
-        if was_assigned_to(source):  # which makes any cross-entropy the method's own
+        if was_assigned_to(source) or was_changed_in_place(
+            source
+        ):  # which makes any cross-entropy the method's own
             return scalars
         if isinstance(terms, SourceTerms):
             self.gives_source_term.add(update)

@@ -46,4 +46,4 @@ class Rescale(nn.Module):
         rows = torch.addcmul(self.offset, features, self.factor)
         if not self.training:
             return rows
-        return rows * (self.max_length / rows.detach().norm(dim=-1, keepdim=True)).clamp(max=1)
+        return rows * (self.max_length / rows.norm(dim=-1, keepdim=True).maximum(self.max_length))

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from udabench.console import say
 from udabench.errors import UdabenchError
+from udabench.finetuning.backbone import BACKBONE
 from udabench.finetuning.checkpoint import State
 from udabench.training.stack import TORCHS_OWN_ATTRIBUTES
 
@@ -67,7 +68,7 @@ class Progress:
 
 
 def _attributes(name: str, module: nn.Module) -> dict[str, Any]:
-    if name.partition(".")[0] == "backbone":
+    if f"{name}.".startswith(BACKBONE):
         return {"training": module.training}
     own = {key: value for key, value in vars(module).items() if key not in TORCHS_OWN_ATTRIBUTES}
     own = {key: value for key, value in own.items() if key != "_stock_wiring" and not callable(value)}

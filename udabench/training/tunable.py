@@ -13,7 +13,9 @@ from udabench.training.loss_method import LossMethod
 
 
 def check_tunable(name: BackboneName, scale: str) -> None:
-    if name.beside or name.view or scale != "none":
+    if name.view:
+        raise UsageError(f"Fine-tuning makes its own views, so leave out @{name.view}.")
+    if name.beside or scale != "none":
         raise UsageError("Fine-tuning needs one backbone, whose features are not scaled.")
     if name.backbone in PIXELS:
         raise UsageError(f"{name.backbone} has no weights to fine-tune. The head already learns from them.")

@@ -20,7 +20,7 @@ from udabench.training.model import Model
 from udabench.training.stages import Stage
 
 
-class TuningLoop(Loop):
+class FineTuningLoop(Loop):
     _backbone: TunedBackbone
 
     def train(self, stages: Sequence[Stage]) -> None:
