@@ -5,6 +5,7 @@ import subprocess
 import sys
 import textwrap
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -55,6 +56,16 @@ def make_task(seed=0, dtype=torch.float32, per_class=15, device="cpu", **shape):
     )
     source, target = (torch.from_numpy(features).to(device, dtype) for features in (source, target))
     return udabench.Task(source, torch.from_numpy(labels).to(device), target, int(labels.max()) + 1, seed)
+
+
+def with_noisy_views(task):
+    """Two weak and two strong views of each row."""
+    random, spreads = torch.Generator().manual_seed(0), torch.tensor([0.1, 0.7])[:, None, None]
+    source, target = (
+        rows[:, None, None] + spreads * torch.randn(len(rows), 2, 2, rows.shape[1], generator=random)
+        for rows in (task.source_features, task.target_features)
+    )
+    return replace(task, source_views=source, target_views=target)
 
 
 def import_arrays(name, domains, backbone="made-up", **options):

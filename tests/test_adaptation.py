@@ -7,6 +7,7 @@ import pytest
 import torch
 
 import udabench
+from support import with_noisy_views
 from udabench.plugins.registry import Registry
 
 METHODS = Registry().methods
@@ -78,7 +79,13 @@ def accuracy(name, kind, seed, precision):
     (task, answers), cls = shift(kind, seed), METHODS[name]
     deep = {"steps": 80, "batch_size": 32, "precision": precision}
     method = cls(**deep if issubclass(cls, udabench.LossMethod) else SETTINGS.get(name, {}))
-    return 100 * (method.fit(task)(task.target_features).argmax(1) == answers).float().mean().item()
+    return (
+        100
+        * (method.fit(with_noisy_views(task))(task.target_features).argmax(1) == answers)
+        .float()
+        .mean()
+        .item()
+    )
 
 
 @pytest.mark.parametrize("name", ADAPTING)

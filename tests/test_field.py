@@ -13,7 +13,16 @@ import pytest
 import torch
 
 import udabench
-from support import cli, import_shifted, make_task, mean_accuracy, predicting, runs, write_method
+from support import (
+    cli,
+    import_shifted,
+    make_task,
+    mean_accuracy,
+    predicting,
+    runs,
+    with_noisy_views,
+    write_method,
+)
 from udabench.blocks import NearestNeighbour
 from udabench.methods.overview import overview
 from udabench.methods.settings import configure
@@ -105,7 +114,10 @@ def test_bad_requests_are_refused(toy, spec, message):
     ("name", "preset"), [(n, preset) for n, cls in BUILT_IN.items() for preset in cls.presets]
 )
 def test_each_preset_fits(name, preset):
-    method, task = BUILT_IN[name](**BUILT_IN[name].presets[preset]), make_task()
+    method, task = (
+        BUILT_IN[name](**BUILT_IN[name].presets[preset]),
+        make_task(width=256 if preset == "mnist-m" else 12),
+    )
     if isinstance(method, udabench.LossMethod):
         method = replace(method, steps=2, epochs=0, batch_size=4)
     predictor = method.fit(task)
@@ -135,7 +147,7 @@ def test_lr_decay_slows_every_optimiser_of_every_stage(name):
 
 @pytest.mark.parametrize("name", DEEP)
 def test_lr_decay_changes_the_predictions(name):
-    task, settings = make_task(), {"steps": 4, "batch_size": 8, "precision": "float32"}
+    task, settings = with_noisy_views(make_task()), {"steps": 4, "batch_size": 8, "precision": "float32"}
     constant, decayed = (BUILT_IN[name](**settings, lr_decay=decay).fit(task) for decay in (0.0, 20.0))
     assert not torch.allclose(constant(task.target_features), decayed(task.target_features))
 

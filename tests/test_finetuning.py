@@ -395,7 +395,7 @@ def test_state_that_a_checkpoint_cannot_hold_makes_none(pets, monkeypatch, capsy
 def test_a_killed_command_goes_on_to_the_same_record(pets, home):
     hurry = "from udabench.finetuning import checkpoint\ncheckpoint.SECONDS_BETWEEN_SAVES = 0.1\n"
     write_plugin(hurry, offers="", file="hurry.py")
-    command = "dann:finetune=all,steps=150,batch_size=4", *ON_TINY, "--keep", "probs"
+    command = "dann:finetune=all,steps=100,batch_size=4", *ON_TINY, "--keep", "probs"
     process = spawn("run", *command, "--jobs", 1, "--plugin", "hurry.py")
     wait_until(lambda: list(home.glob("results/.checkpoints/*.pt")))
     process.kill()

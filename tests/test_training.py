@@ -51,8 +51,8 @@ def test_batches_cover_the_rows_evenly(balanced):
     labels = torch.tensor([0] * 9 + [2] * 3)
     feed = Feed([torch.arange(12)], [{"labels": labels}], [(0,)], 8, balanced)
     batches = [feed.next() for _ in range(9)]
-    rows = torch.cat([rows[0] for rows, _ in batches])
-    assert torch.equal(labels[rows], torch.cat([notes["labels"][0] for _, notes in batches]))
+    rows = torch.cat([batch.features[0] for batch in batches])
+    assert torch.equal(labels[rows], torch.cat([batch.notes["labels"][0] for batch in batches]))
     assert rows.bincount().tolist() == ([4] * 9 + [12] * 3 if balanced else [6] * 12)
 
 

@@ -32,9 +32,9 @@ def test_each_built_in_method_has_eight_different_tries(name):
     assert len({DEEP[name](**settings) for settings in tuning.tries_of(DEEP[name]())}) == 8
 
 
-def test_the_panels_have_four_tasks_of_development_data():
-    for suites in tuning.PANELS.values():
-        assert sum(map(len, suites.values())) == 4
+def test_the_panels_have_four_tasks_of_development_data_or_the_two_with_images():
+    for name, suites in tuning.PANELS.items():
+        assert sum(map(len, suites.values())) == (2 if name == "views" else 4)
         assert not [suite for suite in suites if suite.startswith(("pacs", "coil20"))]
 
 

@@ -162,6 +162,12 @@ def test_adamatchs_loss_is_the_papers():
     torch.testing.assert_close(method.loss(source, target, torch.tensor(0.25).double()), expected)
 
 
+@pytest.mark.parametrize("method", [FixMatch, AdaMatch])
+def test_runs_with_views_stack(method):
+    verdicts = {finding.check: finding.verdict for finding in udabench.check_method(method)}
+    assert verdicts["can be stacked"] == "ok"
+
+
 def test_adabn_takes_the_targets_statistics_and_changes_no_weight():
     task, method = make_task(dtype=torch.float64), AdaBn(steps=5)
     model, before = method.fit(task), udabench.LossMethod.fit(method, replace(task, source_free=True))
