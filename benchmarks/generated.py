@@ -4,12 +4,22 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import joblib
 import numpy as np
 from PIL import Image
 
 from benchmarks.measure import Measured, measure, udabench
 
 _CLASSES, _SIDE = 10, 300  # the side is that of Office-31's amazon
+
+
+def _write_class(folder: Path, domain: str, label: int, count: int) -> None:
+    pattern = np.random.default_rng(label).integers(0, 160, (4, 4, 3)).repeat(8, 0).repeat(8, 1)
+    rng, folder = np.random.default_rng([ord(domain), label]), folder / domain / str(label)
+    folder.mkdir(parents=True)
+    for number in range(count):
+        pixels = (pattern + rng.integers(0, 96, pattern.shape)).astype(np.uint8)
+        Image.fromarray(pixels).resize((_SIDE, _SIDE)).save(folder / f"{number}.jpg", quality=90)
 
 
 @dataclass
@@ -24,13 +34,11 @@ class Pictures:
 
     @cached_property
     def folder(self) -> Path:
-        rng, folder = np.random.default_rng(0), self.home / "pictures"
-        patterns = rng.integers(0, 160, (_CLASSES, 4, 4, 3)).repeat(8, 1).repeat(8, 2)
-        for domain, row in ((domain, row) for domain in "ab" for row in range(self.count)):
-            pixels = patterns[row % _CLASSES] + rng.integers(0, 96, (32, 32, 3))
-            file = folder / domain / str(row % _CLASSES) / f"{row}.jpg"
-            file.parent.mkdir(parents=True, exist_ok=True)
-            Image.fromarray(pixels.astype(np.uint8)).resize((_SIDE, _SIDE)).save(file, quality=90)
+        folder = self.home / "pictures"
+        write = joblib.delayed(_write_class)
+        joblib.Parallel(-1)(
+            write(folder, d, c, self.count // _CLASSES) for d in "ab" for c in range(_CLASSES)
+        )
         udabench("data", "add", "pictures", folder, home=self.home)
         return folder
 

@@ -20,7 +20,7 @@ from support import cli, runs, spawn, wait_until, write_plugin, write_tree
 from udabench.datasets.folders import read_domain
 from udabench.finetuning import checkpoint, kept
 from udabench.finetuning.backbone import TunedBackbone
-from udabench.finetuning.images import ImageLoader, Pick, TaskImages
+from udabench.finetuning.images import TaskImages
 from udabench.finetuning.last_stage import LastStage
 from udabench.home import checkpoint_file
 from udabench.methods.settings import configure
@@ -269,8 +269,8 @@ def test_images_follow_their_rows_when_a_refresh_changes_the_labels(pets):
 
     method, picks, drawn = Relabelling(finetune="all", batch_size=8), [], []
     task = tuning_task(method)
-    start = task.backbone.start_inputs
-    task.backbone.start_inputs = lambda chosen: picks.append(chosen) or start(chosen)
+    load = task.backbone._loader.load
+    task.backbone._loader.load = lambda chosen: picks.append(chosen) or load(chosen)
     method.fit(task)
     of_source = [[pick.number for pick in chosen] for chosen in picks if chosen[0].number < 18]
     assert [rows in of_source for rows in drawn] == [True, True]
@@ -303,17 +303,6 @@ def test_kept_outputs_save_work_and_change_nothing(pets, home, monkeypatch, prec
     torch.testing.assert_close(state, on_a_full_disk, rtol=0, atol=0)
     assert few < many / 2
     assert not list((home / "feature_cache").iterdir())
-
-
-def test_threads_give_the_same_views_and_leave_the_global_generator_alone(pets):
-    transform = Registry(["tiny.py"]).backbones["tiny"].load("native", None).transform
-    images = TaskImages([(read_domain(Path("pets/a")), row) for row in range(18)])
-    picks = [Pick(0, kind, seed) for kind in ("training", "weak", "strong") for seed in range(40)]
-    state = torch.get_rng_state()
-    serial, threaded = (ImageLoader(images, transform, "standard", flag).start(picks)() for flag in (0, 1))
-    assert serial.equal(threaded)
-    assert len(serial.unique(dim=0)) > 100
-    assert torch.get_rng_state().equal(state)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from udabench.backbones.name import Augmentation, View
+from udabench.backbones.normalisation import GEOMETRY, Transform, as_bytes, steps_of
 from udabench.errors import UsageError
 
 REVISION = "1"  # raise it when a change here moves the features of cached views
@@ -19,29 +20,31 @@ _MARGIN = 256 / 224
 _LONGEST = 2.0  # an image's longer side over its shorter one; beyond that it is squashed
 _LEAST_AREA = {"standard": {TRAINING: 0.08, "weak": 0.5, "strong": 0.5}}
 _LEAST_AREA["mild"] = dict.fromkeys(_LEAST_AREA["standard"], 0.7)
-_GEOMETRY = ("Resize", "ResizeKeepRatio", "CenterCrop", "CenterCropOrPad")  # torchvision's and timm's
 _DRAWS = {torch.rand, torch.randint, Tensor.uniform_}
 
 
 class Augmenter:
     """Its views have the size and the normalisation that the backbone's own transform gives."""
 
-    def __init__(self, transform: Callable[[Image.Image], Tensor], augmentation: Augmentation) -> None:
+    def __init__(self, transform: Transform, augmentation: Augmentation, in_bytes: bool = False) -> None:
+        """With `in_bytes`, the views are for `normalised` to finish."""
         from torchvision import transforms
 
         if len(shape := transform(Image.new("RGB", (256, 256))).shape) != 3:
             raise UsageError("Only a backbone that takes (channels, height, width) can have augmented views.")
         _, height, width = shape
         self._size = width * _MARGIN, height * _MARGIN
-        steps = getattr(transform, "transforms", [transform])
+        steps = steps_of(transform)
         self._keeps_shape = any(map(_resizes_one_side, steps))
-        finish = [step for step in steps if type(step).__name__ not in _GEOMETRY]
+        finish = [step for step in steps if type(step).__name__ not in GEOMETRY]
         flip = [transforms.RandomHorizontalFlip()] if augmentation == "standard" else []
         self._views = {}
+        in_bytes = in_bytes and as_bytes(transform) is not transform
         for kind, area in _LEAST_AREA[augmentation].items():
             weak = [transforms.RandomResizedCrop((height, width), (area, 1.0)), *flip]
             strong = [*weak, transforms.RandAugment(2, 10), *finish, transforms.RandomErasing(1.0)]
-            self._views[kind] = transforms.Compose(strong if kind == "strong" else [*weak, *finish])
+            view = transforms.Compose(strong if kind == "strong" else [*weak, *finish])
+            self._views[kind] = as_bytes(view) if in_bytes else view
 
     def shrunk(self, image: Image.Image) -> Image.Image:
         """What an image's views start from. It keeps its shape if the backbone's own transform does."""
@@ -57,7 +60,7 @@ class Augmenter:
 class FixedView:
     """A transform that always gives the same view of the same pixels, so that its features can be cached."""
 
-    def __init__(self, transform: Callable[[Image.Image], Tensor], view: View) -> None:
+    def __init__(self, transform: Transform, view: View) -> None:
         self._transform, self._view = transform, view
         self._augmenter = Augmenter(transform, view.augmentation)
 

@@ -4,6 +4,8 @@ import hashlib
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
+from functools import partial
+from itertools import starmap
 from threading import Lock
 
 import joblib
@@ -12,6 +14,8 @@ import torch
 
 from udabench.backbones.backbone import Extractor
 from udabench.backbones.cpu_speedups import sped_up_for_cpu
+from udabench.backbones.feeders import fed, feeders_for
+from udabench.backbones.normalisation import as_bytes, normalised
 from udabench.datasets.images import Images
 from udabench.devices import single_threaded
 from udabench.errors import UdabenchError
@@ -19,11 +23,15 @@ from udabench.errors import UdabenchError
 # A batch's features by row, and by row the reason why an image could not be read.
 Encoded = tuple[dict[int, np.ndarray], dict[int, str]]
 
+_Decoded = tuple[list[int], torch.Tensor | None, dict[int, str]]  # the readable rows, their batch, the others
+
 PROMPT = "a photo of a {}."
+
+_BATCHES_WORTH_A_FEEDER = 4
 
 
 class Encoder:
-    """Each core decodes a batch and then encodes it, so decoding overlaps arithmetic on any device."""
+    """Each core decodes a batch and then encodes it. For a GPU, other processes do the decoding."""
 
     def __init__(self, extractor: Extractor, device: torch.device) -> None:
         self._mixed = device.type == "cuda"
@@ -37,7 +45,7 @@ class Encoder:
         for tensor in self._network.parameters():
             if tensor.dim() == 4:
                 tensor.data = tensor.data.contiguous(memory_format=torch.channels_last)
-        self._transform = extractor.transform
+        self._transform, self._as_bytes = extractor.transform, as_bytes(extractor.transform)
         self._encode_text = extractor.encode_text
         self._class_features: dict[str, np.ndarray] = {}
         self._device = device
@@ -45,10 +53,14 @@ class Encoder:
         self._turn = nullcontext() if device.type == "cpu" else Lock()  # a GPU takes one batch at a time
 
     def encode(self, images: Images, rows: Sequence[int]) -> Iterator[Encoded]:
-        batches = (rows[start : start + self._batch_size] for start in range(0, len(rows), self._batch_size))
-        pool = joblib.Parallel(-1, backend="threading", return_as="generator", batch_size=1)
+        batches = [rows[start : start + self._batch_size] for start in range(0, len(rows), self._batch_size)]
+        decode = partial(self._decode, images)
         with single_threaded():
-            yield from pool(joblib.delayed(self._encode_batch)(images, batch) for batch in batches)
+            if feeders := min(feeders_for(self._device), len(batches) // _BATCHES_WORTH_A_FEEDER):
+                yield from starmap(self._encode, fed(decode, batches, feeders))
+            else:
+                pool = joblib.Parallel(-1, backend="threading", return_as="generator", batch_size=1)
+                yield from pool(map(joblib.delayed(lambda batch: self._encode(*decode(batch))), batches))
 
     @torch.inference_mode()
     def encode_classes(self, classes: Sequence[str]) -> np.ndarray | None:
@@ -61,7 +73,7 @@ class Encoder:
                 self._class_features[name] = self._encode_text([sentence])[0].float().cpu().numpy()
         return np.stack([self._class_features[name] for name in classes])
 
-    def _encode_batch(self, images: Images, rows: Sequence[int]) -> Encoded:
+    def _decode(self, images: Images, rows: Sequence[int]) -> _Decoded:
         inputs, unreadable = {}, {}
         for row in rows:
             try:
@@ -69,9 +81,11 @@ class Encoder:
             except Exception as error:  # Pillow's decoders raise many kinds
                 unreadable[row] = str(error)
             else:
-                inputs[row] = self._transform(image)
-        features = self._forward(torch.stack(list(inputs.values()))) if inputs else []
-        return dict(zip(inputs, features, strict=True)), unreadable
+                inputs[row] = self._as_bytes(image)
+        return list(inputs), torch.stack(list(inputs.values())) if inputs else None, unreadable
+
+    def _encode(self, rows: list[int], batch: torch.Tensor | None, unreadable: dict[int, str]) -> Encoded:
+        return dict(zip(rows, [] if batch is None else self._forward(batch), strict=True)), unreadable
 
     def _forward(self, batch: torch.Tensor) -> list[np.ndarray]:
         with self._turn:
@@ -91,8 +105,9 @@ class Encoder:
     def _features(self, batch: torch.Tensor, mixed: bool) -> torch.Tensor:
         layout = torch.channels_last if batch.dim() == 4 else torch.contiguous_format
         try:
+            inputs = normalised(batch.to(self._device).contiguous(memory_format=layout), self._transform)
             with torch.autocast("cuda", torch.float16) if mixed else nullcontext():
-                return self._network(batch.to(self._device, memory_format=layout)).flatten(1).float().cpu()
+                return self._network(inputs).flatten(1).float().cpu()
         except torch.OutOfMemoryError:
             if len(batch) == 1:
                 raise

@@ -1,10 +1,9 @@
 """The backbone as a part of the model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from copy import deepcopy
-from functools import cache
-from itertools import chain, pairwise
+from functools import partial
 from typing import Self
 
 import torch
@@ -23,6 +22,8 @@ from udabench.finetuning.last_stage import LastStage
 BACKBONE = "backbone."  # the start of its tensors' names in a model
 
 _IMAGES_AT_ONCE = 32
+_FEEDERS = 4  # for each domain and kind of view
+_IMAGES_WORTH_A_FEEDER = 256
 
 
 class TunedBackbone(MixedPrecision):
@@ -51,13 +52,13 @@ class TunedBackbone(MixedPrecision):
         self.versions = versions if only_last else 0  # of each image; with 0, every draw is a new one
         self.lr_factor = _usual_lr_factor(extractor, only_last) if lr_factor is None else lr_factor
         self.checkpoint = checkpoint
-        self._loader = ImageLoader(images, extractor.transform, augmentation, overlaps=device.type != "cpu")
+        self._loader = ImageLoader(images, extractor.transform, augmentation, device)
+        self.to(device)
         self._last = LastStage(self.network, self.images(torch.tensor([0, 1]))) if only_last else None
         self.frozen = self._last.frozen if self._last else {}  # the weights, by their names in the network
         self._kept: dict[bool, KeptOutputs] | None = None  # by `mixed`
         if self.versions and device.type == "cpu":
             self._kept = images.kept.setdefault(("outputs", augmentation, torch.get_num_threads()), {})
-        self.to(device)
         for parameter in self.parameters():
             if parameter.dim() == 4:
                 parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
@@ -68,18 +69,18 @@ class TunedBackbone(MixedPrecision):
 
     def images(self, numbers: Tensor) -> Tensor:
         """Load the images with these numbers, as they are prepared for prediction."""
-        return self._placed(self._loader.start([Pick(number, PLAIN, 0) for number in numbers.tolist()])())
+        return self._placed(self._loader.load([Pick(number, PLAIN, 0) for number in numbers.tolist()]))
 
     @torch.no_grad()
     def features_of(self, numbers: Tensor, kind: str = PLAIN) -> Tensor:
         """Compute the features of any number of images, in evaluation mode and without a gradient."""
         parts = (
             [Pick(number, kind, number) for number in part.tolist()]
-            for part in numbers.split(_IMAGES_AT_ONCE)
+            for part in numbers.cpu().split(_IMAGES_AT_ONCE)
         )
-        batches = pairwise(chain(map(self._loader.start, parts), [None]))  # each is begun one ahead
+        batches = self._loader.stream(parts, len(numbers) // _IMAGES_WORTH_A_FEEDER)
         with evaluating(self):
-            return torch.cat([self(self._placed(images())) for images, _ in batches if images])
+            return torch.cat([self(self._placed(images())) for images in batches])
 
     def train(self, mode: bool = True) -> Self:
         """Set the mode of the stages that train. Frozen ones keep their batch norms' statistics.
@@ -91,30 +92,33 @@ class TunedBackbone(MixedPrecision):
             self._last.hold()
         return self
 
-    def start_inputs(self, picks: Sequence[Pick]) -> Callable[[], Tensor]:
-        """Begin on what the trained stages take in for these views. The function returned gives that.
+    def inputs(self, batches: Iterable[Sequence[Pick]]) -> Iterator[Callable[[], Tensor]]:
+        """For each batch of views, a function that gives what the trained stages take in.
 
         :meta private:
         """
         if self._kept is None:
-            images = self._loader.start(picks)
-            return cache(lambda: self._inputs(images()))
+            self._loader.share_decoded()
+            return (partial(self._inputs, images) for images in self._loader.stream(batches, _FEEDERS))
         if self.mixed not in self._kept:
             self._kept[self.mixed] = KeptOutputs()
         kept = self._kept[self.mixed]
-        return cache(lambda: kept.of(picks, lambda missing: self._inputs(self._loader.start(missing)())))
+        return (partial(kept.of, picks, self._inputs_of) for picks in batches)
 
     def from_inputs(self, inputs: Tensor) -> Tensor:
-        """The features, from what `start_inputs` gave.
+        """The features, from what `inputs` gave.
 
         :meta private:
         """
         return self._features(self._last.finish, self._placed(inputs)) if self._last else self(inputs)
 
-    def _inputs(self, images: Tensor) -> Tensor:
+    def _inputs_of(self, picks: Sequence[Pick]) -> Tensor:
+        return self._inputs(partial(self._loader.load, picks))
+
+    def _inputs(self, load: Callable[[], Tensor]) -> Tensor:
         if self._writes != self._writes_to_frozen():
             raise ValueError("It changed weights that finetune=last keeps frozen. Use finetune=all.")
-        images = self._placed(images)
+        images = self._placed(load())
         with torch.autocast(images.device.type, torch.bfloat16) if self.mixed else nullcontext():
             return self._last.inputs(images) if self._last else images
 
@@ -128,8 +132,7 @@ class TunedBackbone(MixedPrecision):
     def _placed(self, inputs: Tensor) -> Tensor:
         like = next(self.parameters())
         layout = torch.channels_last if inputs.dim() == 4 else torch.contiguous_format
-        staged = inputs.pin_memory() if like.is_cuda and inputs.is_cpu else inputs
-        return staged.to(like.device, like.dtype, non_blocking=like.is_cuda, memory_format=layout)
+        return inputs.to(like.device, like.dtype, memory_format=layout)
 
 
 def _usual_lr_factor(extractor: Extractor, only_last: bool) -> float:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
+from itertools import islice, starmap, tee
 
 import numpy as np
 import torch
@@ -18,42 +19,44 @@ _KINDS = (TRAINING, *VIEW_KINDS)
 
 
 class ImageFeed:
-    """The views of one domain's batches. Those of a kind that a loss has used are begun one batch ahead."""
+    """The views of one domain's batches. Once a loss has used a kind, a GPU has it prepared ahead."""
 
     def __init__(
         self, backbone: TunedBackbone, numbers: Tensor, batches: Iterator[np.ndarray], seed: Sequence[int]
     ) -> None:
-        self._backbone, self._numbers, self._seed = backbone, numbers.cpu().numpy(), seed
-        self._batches = enumerate(batches)
-        self._used: set[str] = set()
-        self._ahead: dict[str, Callable[[], Inputs]] = {}
+        self._backbone = backbone
+        self._picks = partial(_picks, numbers.cpu().numpy(), backbone.versions, seed)
+        self._draws: Iterator[tuple[int, np.ndarray]] = enumerate(batches)
+        self._streams: dict[str, tuple[int, Iterator[Inputs]]] = {}  # by kind, with the draw that comes next
 
     def next(self) -> dict[str, Inputs]:
-        now, self._ahead = self._ahead or self._begun(), self._begun()
-        return {kind: partial(self._inputs, kind, start) for kind, start in now.items()}
+        self._draws, *copies = tee(self._draws, 1 + len(_KINDS))
+        draw, _ = next(self._draws)
+        return {
+            kind: cache(partial(self._inputs, kind, draw, coming))
+            for kind, coming in zip(_KINDS, copies, strict=True)
+        }
 
-    def _inputs(self, kind: str, start: Callable[[], Inputs]) -> Tensor:
-        self._used.add(kind)
-        return start()()
+    def _inputs(self, kind: str, draw: int, coming: Iterator[tuple[int, np.ndarray]]) -> Tensor:
+        if kind not in self._streams or draw < self._streams[kind][0]:
+            self._streams[kind] = draw, self._backbone.inputs(starmap(partial(self._picks, kind), coming))
+        due, stream = self._streams[kind]
+        self._streams[kind] = draw + 1, stream
+        return next(islice(stream, draw - due, None))()
 
-    def _begun(self) -> dict[str, Callable[[], Inputs]]:
-        draw, rows = next(self._batches)
-        numbers = self._numbers[rows].tolist()
-        starts = {kind: cache(partial(self._start, draw, numbers, kind)) for kind in _KINDS}
-        for kind in self._used:
-            starts[kind]()
-        return dict(starts)
 
-    def _start(self, draw: int, numbers: Sequence[int], kind: str) -> Inputs:
-        """With a few versions of each image, the epochs take turns at them, whatever the run's seed."""
-        if versions := self._backbone.versions:
-            version = draw * len(numbers) // len(self._numbers) % versions
-            entropies = [(number, version) for number in numbers]
-        else:
-            entropies = [(*self._seed, draw, place) for place in range(len(numbers))]  # type: ignore[misc]
-        seeds = [np.random.SeedSequence((_KINDS.index(kind), *each)).generate_state(1) for each in entropies]
-        picks = [Pick(number, kind, int(seed)) for number, (seed,) in zip(numbers, seeds, strict=True)]
-        return self._backbone.start_inputs(picks)
+def _picks(
+    all_numbers: np.ndarray, versions: int, seed: Sequence[int], kind: str, draw: int, rows: np.ndarray
+) -> list[Pick]:
+    """With a few versions of each image, the epochs take turns at them, whatever the run's seed."""
+    numbers = all_numbers[rows].tolist()
+    if versions:
+        version = draw * len(numbers) // len(all_numbers) % versions
+        entropies = [(number, version) for number in numbers]
+    else:
+        entropies = [(*seed, draw, place) for place in range(len(numbers))]  # type: ignore[misc]
+    seeds = [np.random.SeedSequence((_KINDS.index(kind), *each)).generate_state(1) for each in entropies]
+    return [Pick(number, kind, int(own)) for number, (own,) in zip(numbers, seeds, strict=True)]
 
 
 class BackbonePass:
