@@ -73,6 +73,17 @@ def has_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
+def laid_out(tensor: torch.Tensor) -> torch.Tensor:
+    """Images and kernels get their channels last in memory, where convolutions are fastest."""
+    layout = torch.channels_last if tensor.dim() == 4 else torch.contiguous_format
+    return tensor.contiguous(memory_format=layout)
+
+
+def lay_out_weights(network: torch.nn.Module) -> None:
+    for weight in network.parameters():
+        weight.data = laid_out(weight.data)
+
+
 def single_threaded() -> AbstractContextManager[None]:
     """Compute on one thread: the order of sums, and so the result, then ignores the core count."""
     return on_threads(1)

@@ -17,7 +17,7 @@ from udabench.backbones.cpu_speedups import sped_up_for_cpu
 from udabench.backbones.feeders import fed, feeders_for
 from udabench.backbones.normalisation import as_bytes, normalised
 from udabench.datasets.images import Images
-from udabench.devices import single_threaded
+from udabench.devices import laid_out, lay_out_weights, single_threaded
 from udabench.errors import UdabenchError
 
 # A batch's features by row, and by row the reason why an image could not be read.
@@ -42,9 +42,7 @@ class Encoder:
         }
         network = extractor.network.eval()
         self._network = sped_up_for_cpu(network) if device.type == "cpu" else network.to(device)
-        for tensor in self._network.parameters():
-            if tensor.dim() == 4:
-                tensor.data = tensor.data.contiguous(memory_format=torch.channels_last)
+        lay_out_weights(self._network)
         self._transform, self._as_bytes = extractor.transform, as_bytes(extractor.transform)
         self._encode_text = extractor.encode_text
         self._class_features: dict[str, np.ndarray] = {}
@@ -103,9 +101,8 @@ class Encoder:
 
     @torch.inference_mode()
     def _features(self, batch: torch.Tensor, mixed: bool) -> torch.Tensor:
-        layout = torch.channels_last if batch.dim() == 4 else torch.contiguous_format
         try:
-            inputs = normalised(batch.to(self._device).contiguous(memory_format=layout), self._transform)
+            inputs = normalised(laid_out(batch.to(self._device)), self._transform)
             with torch.autocast("cuda", torch.float16) if mixed else nullcontext():
                 return self._network(inputs).flatten(1).float().cpu()
         except torch.OutOfMemoryError:

@@ -13,6 +13,7 @@ from udabench.backbones.augmentation import PLAIN
 from udabench.backbones.backbone import Extractor
 from udabench.backbones.name import Augmentation
 from udabench.blocks.layers import MixedPrecision, evaluating
+from udabench.devices import laid_out, lay_out_weights
 from udabench.errors import UsageError
 from udabench.finetuning.checkpoint import Checkpoint
 from udabench.finetuning.images import ImageLoader, Pick, TaskImages
@@ -59,9 +60,7 @@ class TunedBackbone(MixedPrecision):
         self._kept: dict[bool, KeptOutputs] | None = None  # by `mixed`
         if self.versions and device.type == "cpu":
             self._kept = images.kept.setdefault(("outputs", augmentation, torch.get_num_threads()), {})
-        for parameter in self.parameters():
-            if parameter.dim() == 4:
-                parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
+        lay_out_weights(self)
         self._writes = self._writes_to_frozen()
 
     def forward(self, images: Tensor) -> Tensor:
@@ -131,8 +130,7 @@ class TunedBackbone(MixedPrecision):
 
     def _placed(self, inputs: Tensor) -> Tensor:
         like = next(self.parameters())
-        layout = torch.channels_last if inputs.dim() == 4 else torch.contiguous_format
-        return inputs.to(like.device, like.dtype, memory_format=layout)
+        return laid_out(inputs.to(like.device, like.dtype))
 
 
 def _usual_lr_factor(extractor: Extractor, only_last: bool) -> float:

@@ -17,6 +17,7 @@ from udabench.backbones.feeders import fed, feeders_for
 from udabench.backbones.name import Augmentation
 from udabench.backbones.normalisation import Transform, as_bytes, normalised
 from udabench.datasets.images import Images
+from udabench.devices import laid_out
 from udabench.errors import UdabenchError
 from udabench.plugins.reads import unwatched
 
@@ -89,9 +90,8 @@ class ImageLoader:
         return torch.stack([self._view(pick) for pick in picks])
 
     def _finished(self, batch: Tensor) -> Tensor:
-        layout = torch.channels_last if batch.dim() == 4 else torch.contiguous_format
         there = batch.to(self._device, non_blocking=self._device.type == "cuda")
-        return normalised(there.contiguous(memory_format=layout), self._transform)
+        return normalised(laid_out(there), self._transform)
 
     def _view(self, pick: Pick) -> Tensor:
         if pick.kind == PLAIN:

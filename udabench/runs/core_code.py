@@ -10,7 +10,7 @@ from udabench.plugins.syntax import code_hash
 # All that runs between a feature file and a score. A test traces real runs to keep this list whole.
 _RESULT_CODE = {
     ".": ("arguments", "devices", "home"),
-    "backbones": ("augmentation",),
+    "backbones": ("augmentation", "feeders", "normalisation"),
     "blocks": ("*",),
     "datasets": ("names",),
     "features": ("file", "side_by_side"),
