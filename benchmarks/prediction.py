@@ -17,7 +17,7 @@ from udabench.devices import single_threaded
 from udabench.plugins.registry import Registry
 from udabench.prediction import trust
 from udabench.prediction.reference import Evidence, Reference
-from udabench.suites.scoring import score
+from udabench.suites.scoring import calibration_error, score
 
 METHODS = {"auto": 3, "linear": 1, "standardise": 1, "spl": 1, "1nn": 1}  # with their weights in the fit
 _ROWS_FITTED = 150  # of each outcome
@@ -94,12 +94,6 @@ def judged(found: list[Outcome]) -> pd.DataFrame:
             }
             rows.append(row | {"calibration": calibration_error(confidence, each.right)})
     return pd.DataFrame(rows)
-
-
-def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
-    """The expected calibration error, over ten bins of equal width."""
-    gaps = np.bincount(np.minimum(10 * confidence, 9).astype(int), confidence - right)
-    return float(np.abs(gaps).sum() / len(right))
 
 
 def print_all(found: list[Outcome]) -> None:

@@ -71,8 +71,11 @@ def test_plots_hold_the_stored_numbers(study):
     oracle = frame[frame.uses_target_labels & (frame.method == "bjda")].iloc[0]
     np.testing.assert_allclose(heat.T.flatten(), store.arrays(oracle.key)["scores"])
 
-    (line,) = udabench.plot("sweep", "s", methods=["linear"]).axes[0].lines
-    assert line.get_xdata().tolist() == [0.01, 1, 100]
+    axes = udabench.plot("sweep", "s", methods=["linear"]).axes[0]
+    line, ring = axes.lines
+    assert line.get_xdata().tolist() == axes.get_xticks().tolist() == [0.01, 1, 100]
+    chosen = frame[~frame.uses_target_labels & (frame.method == "linear")].settings
+    assert ring.get_xdata()[0] in {settings["c"] for settings in chosen}
 
     total, *terms = (
         axes.lines[0].get_ydata() for axes in udabench.plot("curves", "s", methods=["bjda"]).axes
@@ -145,7 +148,7 @@ def test_the_page_works_in_a_browser(study, tmp_path):
     found = json.loads(unquote(re.search(r"<body>(.*?)</body>", dom, re.DOTALL)[1]))
     falling, rising = found["orders"]
     assert falling == sorted(rising, reverse=True) != rising == sorted(rising)
-    assert len(found["widths"]) > 10
+    assert len(found["widths"]) > 5
     assert min(found["widths"]) > 100
     assert "†" in found["last"]
     assert all(text in found["text"] for text in (DOMAINS[0], "udabench sweep bjda", "torch 2", "gain over"))

@@ -15,6 +15,10 @@ def printable(text: str) -> str:
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def one_line(text: str) -> str:
+    return printable(text).replace("\n", " ")
+
+
 def spreadsheet_cell(value: object) -> object:
     """An apostrophe keeps a spreadsheet from reading text as a formula."""
     if isinstance(value, dict):

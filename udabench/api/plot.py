@@ -14,6 +14,7 @@ from udabench.plugins.registry import PluginFiles
 from udabench.records.row_names import label
 from udabench.records.store import Store
 from udabench.reports.figures import KINDS, comparison, runs, sweeps
+from udabench.reports.figures.fonts import made_legible
 from udabench.reports.figures.style import ENDINGS, MAX_PANELS, as_bytes, style
 from udabench.reports.table import Table
 from udabench.writing import check_output, write
@@ -69,7 +70,7 @@ def plot(
             figure = _stored(kind, tables, all_tasks=bool(tasks))
         if file:
             write(file, as_bytes(figure, file.suffix[1:].lower()))
-    return figure
+    return made_legible(figure)
 
 
 def _stored(kind: str, tables: list[Table], all_tasks: bool) -> Figure:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from udabench.arguments import listed
+from udabench.errors import UdabenchError, UsageError
 from udabench.records.queries import current_records, narrowed, of_methods
 from udabench.records.row_names import named
 from udabench.records.store import stored_suites
@@ -12,7 +13,7 @@ from udabench.suites.suite import name_with_shots
 
 
 def report(
-    suite: str,
+    suite: str | Iterable[str] = (),
     *,
     backbone: str | None = None,
     methods: Iterable[str] = (),
@@ -22,12 +23,12 @@ def report(
     published: bool = False,
     metric: str | None = None,
 ) -> Results:
-    """Read a suite's stored runs: of each method the version that ran last, on the newest features.
+    """Read stored runs: of each method the version that ran last, on the newest features.
 
     Parameters
     ----------
-    suite, backbone : str
-        Without a backbone, there is a table for each.
+    suite, backbone : str or list of str, str
+        Without them, there is a table for each that has results.
     methods : list of str
         Only these. A method's name stands for all of its rows, and a row's label for that row.
     tasks, seeds : list of str, int
@@ -51,7 +52,18 @@ def report(
     | JAN (published, ResNet-50) | 76.8 | 76.8 | - |
     ...
     """
-    suite, tasks, methods = name_with_shots(suite, shots), listed(tasks), listed(methods)
+    suites = [name_with_shots(name, shots) for name in dict.fromkeys(listed(suite))]
+    tasks, methods = listed(tasks), listed(methods)
+    if len(suites) != 1:
+        if tasks or published or (not suites and (shots or backbone)):
+            raise UsageError(
+                "Name a suite to choose its backbone or shots, and only one for tasks or published rows."
+            )
+        if not (suites := suites or stored_suites()):
+            raise UdabenchError("There are no results here. Make some with `udabench run`.")
+        records = [record for name in suites for record in current_records(name, backbone)]
+        return Results(narrowed(of_methods(records, methods), (), seeds), metric=metric)
+    (suite,) = suites
     if not published:
         records = of_methods(current_records(suite, backbone), methods)
         return Results(narrowed(records, tasks, seeds), metric=metric)

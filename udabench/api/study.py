@@ -9,6 +9,7 @@ from typing import Any, Unpack, cast
 from udabench.arguments import group_by, listed
 from udabench.errors import UsageError, refuse_unknown
 from udabench.methods.settings import defaults_of
+from udabench.reports.layout import Layout
 from udabench.reports.results import Results
 from udabench.runs.setup import Options, Setup, check_baseline
 from udabench.selection import DEFAULT_VALIDATOR
@@ -38,7 +39,9 @@ def run_experiment(file: str | Path, **options: Unpack[Options]) -> Results:
     """
     file = Path(file)
     try:
-        blocks = [_merged(block, options) for block in _read_blocks(file)]
+        study = tomllib.loads(file.read_text("utf-8-sig"))
+        layout = Layout().changed(**_checked_table(study.pop("table", {})))
+        blocks = [_merged(block, options) for block in _read_blocks(study, file.parent)]
         _drop_foreign_settings(blocks)
         steps = [step for block in blocks for step in _steps(block, options)]
         for table in group_by(steps, lambda step: step.setup.suite.name):
@@ -49,16 +52,22 @@ def run_experiment(file: str | Path, **options: Unpack[Options]) -> Results:
         raise UsageError(f"Cannot read {file}: {error.strerror}.") from error
     except (ValueError, UsageError) as error:
         raise UsageError(f"{file}: {error}") from error
-    outcomes = [step.run() for step in steps]
+    keep = ["embedding"] if "a-distance" in layout.columns else []
+    outcomes = [step.run(keep=keep) for step in steps]
     records = {record.key: record for records, _ in outcomes for record in records}
     failed_trials = [trial for _, trials in outcomes for trial in trials]
     inputs = [file, *(path for step in steps for path in step.setup.inputs)]
-    return Results(list(records.values()), failed_trials, inputs=inputs, metric=options.get("metric"))
+    return Results(list(records.values()), failed_trials, None, inputs, options.get("metric"), layout)
 
 
-def _read_blocks(file: Path) -> Iterator[Block]:
+def _checked_table(table: Any) -> Block:
+    if not isinstance(table, dict):
+        raise UsageError("The layout of the tables starts with the line [table].")
+    return table
+
+
+def _read_blocks(study: dict[str, Any], folder: Path) -> Iterator[Block]:
     """Each block, with the top level's values as defaults. A file without blocks is one run."""
-    study = tomllib.loads(file.read_text("utf-8-sig"))
     groups = {kind: study.pop(kind, []) for kind in _KEYS}
     defaults = _checked(study, _KEYS["sweep" if groups["sweep"] else "run"])
     if not any(groups.values()):
@@ -70,7 +79,7 @@ def _read_blocks(file: Path) -> Iterator[Block]:
             block = _merged(defaults, _checked(own, _KEYS[kind]))
             if missing := [key for key in ("suites", "methods") if not block.get(key)]:
                 raise UsageError(f"A {kind} needs `{missing[0]}`.")
-            yield block | {"kind": kind, "plugins": [file.parent / name for name in block["plugins"]]}
+            yield block | {"kind": kind, "plugins": [folder / name for name in block["plugins"]]}
 
 
 def _checked(block: Block, types: Mapping[str, type]) -> Block:

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from udabench.backbones.name import SCALES
-from udabench.reports import FORMATS
+from udabench.reports import EXTRA_COLUMNS, FORMATS, HIDEABLE
 from udabench.suites.metrics import METRICS
 
 _LISTS_OF_LINES = ("setup", "teardown", "srun_args")  # submitit's parameters that may be given several times
@@ -39,9 +39,29 @@ def _submitit_parameters(_: click.Context, __: click.Parameter, texts: tuple[str
     return parameters or None
 
 
+def _row_names(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+    """Both a row's label and its name may hold `=`."""
+    return dict(_halves(r"([^:=]+(?::(?:\w+=[^,= ]*,?)*[^=]*)?)=(.*)", text, "ROW=NAME") for text in texts)
+
+
+def _row_groups(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for title, rows in (_halves("([^=]*)=(.+)", text, "TITLE=ROW,ROW") for text in texts):
+        groups.setdefault(title, []).append(rows)
+    return groups
+
+
+def _halves(pattern: str, text: str, form: str) -> tuple[str, str]:
+    if not (match := re.fullmatch(pattern, text)):
+        raise click.BadParameter(f"it is written {form}, not '{text}'.")
+    return match[1].strip(), match[2].strip()
+
+
 plugins = click.option("--plugin", "plugins", multiple=True, metavar="FILE.py", help="Load a plugin file.")
 suite = click.option("--suite", required=True, metavar="NAME", help="See `udabench list suites`.")
-tasks = click.option("--task", "tasks", multiple=True, metavar="SOURCE:TARGET", help="Only this task.")
+tasks = click.option(
+    "--task", "tasks", multiple=True, metavar="SOURCE:TARGET", help="Only this task; * stands for any text."
+)
 shots = click.option("--shots", type=int, metavar="N", help="With N labelled target rows of each class.")
 device = click.option("--device", metavar="D", help="cpu, cuda, cuda:N or mps.  [default: a GPU if any]")
 extraction = _together(
@@ -107,8 +127,35 @@ metric = click.option(
     type=click.Choice(list(METRICS), case_sensitive=False),
     help="The score to show.  [default: the suite's own]",
 )
+_layout = _together(
+    click.option(
+        "--name", "names", multiple=True, metavar="ROW=NAME", callback=_row_names, help="Rename a row."
+    ),
+    click.option("--order", multiple=True, metavar="ROW,ROW", help="Put these rows first."),
+    click.option(
+        "--group",
+        "groups",
+        multiple=True,
+        metavar="TITLE=ROW,ROW",
+        callback=_row_groups,
+        help="Put rows under a title.",
+    ),
+    click.option("--sort", is_flag=True, help="Put the highest average first."),
+    click.option(
+        "--hide", multiple=True, type=click.Choice(HIDEABLE, case_sensitive=False), help="Leave this out."
+    ),
+    click.option(
+        "--column",
+        "columns",
+        multiple=True,
+        type=click.Choice(EXTRA_COLUMNS, case_sensitive=False),
+        help="Add this column.",
+    ),
+)
 output = _together(
     metric,
+    _layout,
+    click.option("--overview", is_flag=True, help="One table across suites, by mean rank and gain."),
     click.option("--stats", is_flag=True, help="Add gains over the baseline, with tests and ranks."),
     click.option("--baseline", metavar="M", help="Add --stats against this row, not the best source-only."),
     click.option(

@@ -3,7 +3,7 @@
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -42,6 +42,8 @@ class Output:
     format: str = "table"
     file: Path | None = None
     baseline: str | None = None
+    overview: bool = False
+    layout: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def taken_from(cls, choices: dict[str, Any], *inputs: str) -> "Output":
@@ -56,11 +58,15 @@ class Output:
             protected = chain(inputs, choices.get("plugins", ()), known_data_files(file))
             check_output(file, [*endings, ".txt"], protected)
             format_ = format_ or ENDINGS.get(file.suffix.lower())
-        return cls(format_ or "table", file, baseline or (DEFAULT_BASELINE if stats else None))
+        layout = {key: choices.pop(key) for key in ("names", "order", "groups", "sort", "hide", "columns")}
+        baseline = baseline or (DEFAULT_BASELINE if stats else None)
+        return cls(format_ or "table", file, baseline, choices.pop("overview"), layout)
 
     def show(self, results: "Results") -> None:
         """Print or save the results, and name each cause of failure once."""
-        text = results.format(self.format, styled=not self.file, baseline=self.baseline)
+        text = results.arranged(**self.layout).format(
+            self.format, not self.file, self.baseline, self.overview
+        )
         if self.file:
             write(self.file, text.encode(), results.inputs)
         else:

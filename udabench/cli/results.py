@@ -34,6 +34,7 @@ def run(methods: tuple[str, ...], suite: str | None, keep: tuple[str, ...], **ch
             raise click.UsageError("An experiment file stands alone, without methods, --suite or --keep.")
         results = udabench.run_experiment(methods[0], **_given(choices))
     elif suite:
+        keep += ("embedding",) * ("a-distance" in output.layout["columns"])
         results = udabench.run(methods, suite, keep=keep, **_given(choices))
     else:
         raise click.UsageError("Missing option '--suite'.")
@@ -107,7 +108,7 @@ def tune(**choices: Any) -> None:
 
 
 @click.command()
-@options.suite
+@click.option("--suite", multiple=True, metavar="NAME", help="[default: a table for each]")
 @click.option("--backbone", metavar="B", help="[default: a table for each]")
 @click.option("--method", "methods", multiple=True, metavar="M", help="Only this method.")
 @options.tasks
@@ -116,7 +117,7 @@ def tune(**choices: Any) -> None:
 @click.option("--published", is_flag=True, help="Add the BJDA paper's figures, marked and unranked.")
 @options.output
 def report(**choices: Any) -> None:
-    """Print a suite's table from the stored records."""
+    """Print tables from the stored records."""
     output = Output.taken_from(choices)
     output.show(udabench.report(**choices))
 

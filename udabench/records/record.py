@@ -23,6 +23,7 @@ class Record:
     h_score: float | None = None  # this and the next two only in a suite with unknown classes
     known_recall: float | None = None
     unknown_recall: float | None = None
+    calibration_error: float | None = None  # in points
     seconds: float = 0.0
     error: str | None = None
     training: dict[str, int] = field(default_factory=dict)  # its `budget`, `steps` and `updates`

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from udabench.errors import UsageError, unknown
@@ -129,4 +130,11 @@ def _with_head(row: AnyRow) -> AnyRow:
 
 def _is_labelled(record: Record, name: str, hiding: Collection[str]) -> bool:
     text = label(record, hiding).removesuffix(" †")
-    return name == text or (bool(record.selection) and name == text + search_of(record))
+    spellings = [text, text + search_of(record)] if record.selection else [text]
+    return _with_plain_numbers(name) in map(_with_plain_numbers, spellings)
+
+
+@lru_cache(maxsize=1024)
+def _with_plain_numbers(text: str) -> str:
+    """So that `weight=0`, as it was typed, finds the row `weight=0.0`."""
+    return re.sub(r"(?<==)-?\d*\.?\d+(e-?\d+)?(?=$|[, ])", lambda number: repr(float(number[0])), text)

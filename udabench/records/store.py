@@ -19,7 +19,7 @@ from udabench.records.record import Record
 from udabench.records.validation import check
 from udabench.writing import write
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _USES = ".last-used"
 _TRIALS = "trials"
 _OPTIONAL_EXTRAS = {"evidence", *SIDE_FILES}

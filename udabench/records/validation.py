@@ -34,7 +34,7 @@ def _rules(record: Record, scored: bool) -> Iterator[tuple[str, bool]]:
     yield "status", record.status in ("ok", "failed")
     yield "backbone", _is_backbone_name(record.backbone)
     yield "metric", record.metric in METRICS
-    for name in METRICS:
+    for name in (*METRICS, "calibration_error"):
         score = getattr(record, name)
         needed = scored and record.status == "ok" and name == record.metric
         yield name, _is_within(score, 0, 100) or (score is None and not needed)

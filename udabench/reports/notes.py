@@ -44,15 +44,19 @@ def data_notes(records: Sequence[Record]) -> Iterator[str]:
         sources = dict.fromkeys(record.source for record in records if record.preparation == done)
         where = f" in the tasks from {first_few(sources)}" if len(preparations) > 1 else ""
         yield f"Features are {done}{where}."
+    yield from outdated_notes(records)
+    if shared := {record.task: record.shared_rows for record in records if record.shared_rows}:
+        counts = ", ".join(f"{count} in {source}→{target}" for (source, target), count in shared.items())
+        yield f"Some scored rows are also in the source: {counts}."
+    yield from dict.fromkeys(remark for record in records for remark in record.remarks)
+
+
+def outdated_notes(records: Sequence[Record]) -> Iterator[str]:
     if changed := dict.fromkeys(domain for record in records for domain in record.outdated):
         yield (
             f"{OUTDATED_MARK.strip()}: the data of {first_few(changed)} has changed since these runs, "
             "so their figures may no longer hold. Run them again."
         )
-    if shared := {record.task: record.shared_rows for record in records if record.shared_rows}:
-        counts = ", ".join(f"{count} in {source}→{target}" for (source, target), count in shared.items())
-        yield f"Some scored rows are also in the source: {counts}."
-    yield from dict.fromkeys(remark for record in records for remark in record.remarks)
 
 
 def fine_tuning_notes(rows: Rows) -> Iterator[str]:
@@ -82,10 +86,11 @@ def _searches(rows: Rows) -> Iterator[str]:
     """What each sweep tried."""
     sentences = []
     sizes = set()
-    for first, *_ in rows.values():
+    for label, (first, *_) in rows.items():
         if selection := first.selection:
             tried = f"{selection['candidates']} {'random settings' if selection['budget'] else 'settings'}"
-            sentences.append(f"{first.method} tried {tried} of {assignments(selection['grid'], ' and ')}.")
+            method = first.method if label.startswith(first.method) else unmarked(label).partition(" (")[0]
+            sentences.append(f"{method} tried {tried} of {assignments(selection['grid'], ' and ')}.")
         if not first.uses_target_labels and (selection or first.method != SOURCE_ONLY):
             sizes.add(selection.get("candidates", 1))
     if sentences:

@@ -8,28 +8,38 @@ from importlib.resources import files
 from typing import Any
 
 import jinja2
+from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from udabench.console import printable
-from udabench.errors import UdabenchError, UsageError
+from udabench.errors import UdabenchError, UsageError, first_few
 from udabench.records.record import ORACLE
 from udabench.records.row_names import DEFAULT_BASELINE, as_typed
 from udabench.reports.figures import KINDS, comparison, runs, sweeps
 from udabench.reports.figures.style import as_bytes, style
-from udabench.reports.statistics import comparison_table
+from udabench.reports.statistics import baseline_of, compare, comparison_table, complete_rows
 from udabench.reports.table import Row, Table, planned_seeds
+from udabench.suites.metrics import METRICS
 
-_DPI = 160
+_ROWS_WITH_PLOTS = 4  # the best ones, beside the baseline
+_VERDICTS = {
+    "better": "That gain is significant",
+    "unclear": "These tasks cannot tell that from chance",
+    "too few tasks": "There are too few tasks to test that",
+}
 
 
-def as_html(tables: Sequence[Table], baseline: str | None) -> str:
+def as_html(tables: Sequence[Table], baseline: str | None, overview: Table | None) -> str:
     def text(value: Any) -> Any:
         return printable(value) if type(value) is str else value  # a macro's markup stays markup
 
     environment = jinja2.Environment(autoescape=True, finalize=text, trim_blocks=True, lstrip_blocks=True)
     template = environment.from_string((files(__package__) / "page.html").read_text("utf-8"))
-    with style():
-        return template.render(sections=[_section(table, baseline) for table in tables]) + "\n"
+    with style(), rc_context({"svg.fonttype": "none"}):  # so the browser's fonts draw any script
+        sections = [_section(table, baseline) for table in tables]
+    if overview:
+        sections.insert(0, {"finding": _overall_finding(overview), "tables": [overview]})
+    return template.render(sections=sections) + "\n"
 
 
 def command(row: Row) -> str:
@@ -51,17 +61,58 @@ def command(row: Row) -> str:
 
 
 def _section(table: Table, baseline: str | None) -> dict[str, Any]:
-    tables = [table]
-    if baseline:
-        tables.append(comparison_table(table, baseline))
-    else:
-        with suppress(UsageError):  # no source-only to compare with
-            tables.append(comparison_table(table, DEFAULT_BASELINE))
-    rows = [_details(row, table) for row in table.rows if row.records]
-    return {"tables": tables, "figures": _images([comparison.ranks, comparison.time], table), "rows": rows}
+    tables, base = [table], None
+    with suppress(*() if baseline else (UsageError,)):  # by default, there may be nothing to compare with
+        tables.append(comparison_table(table, baseline := baseline or DEFAULT_BASELINE))
+        base = baseline
+    ranking = sorted(complete_rows(table)[0], key=lambda row: -(table.average(row) or 0))
+    bases = [baseline_of(table, base)] if base else []
+    leaders = [*bases, *(row for row in ranking[:_ROWS_WITH_PLOTS] if row not in bases)]
+    figures = _images([comparison.ranks, comparison.time], table)
+    figures += [
+        image for row in table.rows if row.ranked for image in _images([sweeps.sweep], [row], table.tasks)
+    ]
+    figures += _images([runs.curves, runs.weights], leaders, table.averaged[:1])
+    figures += _images(
+        [runs.confusion], [row for row in leaders if row in (*bases, ranking[0])], table.averaged[:1]
+    )
+    return {
+        "finding": _finding(table, ranking, base) if ranking else "",
+        "tables": tables,
+        "figures": figures,
+        "rows": [_details(row) for row in table.rows if row.records],
+    }
 
 
-def _details(row: Row, table: Table) -> dict[str, Any]:
+def _finding(table: Table, ranking: Sequence[Row], baseline: str | None) -> str:
+    best, run = ranking[0], table.sample
+    average, metric = (
+        (cells := [row.cells[len(table.tasks)] for row in ranking])[0].text,
+        METRICS[run.metric].title,
+    )
+    tied = [row.label for row, cell in zip(ranking, cells, strict=True) if cell.text == average]
+    has = f"{first_few(tied, 3)} tie for" if len(tied) > 1 else f"{best.label} has"
+    score = f"the highest {metric}, {average}%" if len(ranking) > 1 else f"an average {metric} of {average}%"
+    finding = f"On {run.suite}, {has} {score}."
+    if not baseline or len(ranking) == 1:
+        return finding
+    if (base := baseline_of(table, baseline)).label in tied:
+        return f"{finding} No method gains over this baseline."
+    found = next(each for each in compare(table, baseline) if each.label == best.label)
+    return (
+        f"{finding} {best.label} is {found.gain:.1f} points above {base.label}. {_VERDICTS[found.verdict]}."
+    )
+
+
+def _overall_finding(overview: Table) -> str:
+    best = overview.rows[0]
+    if not best.ranked:
+        return ""
+    rank, gain, *_ = (cell.text for cell in best.cells)
+    return f"Over all suites, {best.label} has the best mean rank, {rank}, with a mean gain of {gain} points."
+
+
+def _details(row: Row) -> dict[str, Any]:
     first = row.records[0]
     facts = {
         "Settings": [f"{k}={v}" for k, v in (first.settings | first.selection.get("grid", {})).items()],
@@ -71,11 +122,8 @@ def _details(row: Row, table: Table) -> dict[str, Any]:
         "Features": [f"{name} {digest[:12]}" for r in row.records for name, digest in r.features.items()],
         "Failures": [record.error for record in row.records if record.error],
     }
-    first_task = min((record.task for record in row.records), key=table.tasks.index)
-    figures = _images([sweeps.sweep], [row], table.tasks) if row.ranked else []
-    figures += _images([runs.curves, runs.weights, runs.confusion], [row], [first_task])
     shown = {name: list(dict.fromkeys(values)) for name, values in facts.items() if any(values)}
-    return {"label": row.label, "command": command(row), "facts": shown, "figures": figures}
+    return {"label": row.label, "command": command(row), "facts": shown}
 
 
 def _images(drawings: Sequence[Callable[..., Figure]], *arguments: object) -> list[dict[str, Any]]:
@@ -83,6 +131,6 @@ def _images(drawings: Sequence[Callable[..., Figure]], *arguments: object) -> li
     images = []
     for draw in drawings:
         with suppress(UdabenchError):
-            content = base64.b64encode(as_bytes(draw(*arguments), "png", _DPI)).decode()
-            images.append({"about": KINDS[draw.__name__], "png": content})
+            content = base64.b64encode(as_bytes(draw(*arguments), "svg")).decode()
+            images.append({"about": KINDS[draw.__name__], "svg": content})
     return images

@@ -1,9 +1,10 @@
 """Results, fresh from `run` or read back by `report`."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from udabench.arguments import group_by
 from udabench.errors import UdabenchError, UsageError, first_few, refuse_unknown
@@ -11,6 +12,9 @@ from udabench.records.datasets import on_development_data
 from udabench.records.record import Record
 from udabench.records.row_names import DEFAULT_BASELINE, label
 from udabench.reports import FORMATS, formats
+from udabench.reports.columns import COLUMNS, Column
+from udabench.reports.latex import as_latex
+from udabench.reports.layout import Layout
 from udabench.reports.published import Published
 from udabench.reports.table import Table, build_table
 from udabench.reports.terminal import as_text
@@ -37,8 +41,10 @@ class Results:
     published: Published | None = None
     inputs: Sequence[Path] = ()  # the user's files behind the runs, which no output may replace
     metric: str | None = None
+    layout: Layout = field(default_factory=Layout)
 
     def __post_init__(self) -> None:
+        self.layout.check(self.records)
         if not self.metric:
             return
         refuse_unknown("metric", [self.metric], METRICS)
@@ -61,12 +67,55 @@ class Results:
         runs = [*self.records, *self.failed_trials]
         return list({record.key: record for record in runs if record.status == "failed"}.values())
 
+    def arranged(
+        self,
+        *,
+        names: Mapping[str, str] | None = None,
+        order: Iterable[str] = (),
+        groups: Mapping[str, Iterable[str]] | None = None,
+        sort: bool = False,
+        hide: Iterable[str] = (),
+        columns: Iterable[str] = (),
+    ) -> Self:
+        """Return the same results, laid out for a paper. A row is given by its label or its method's name.
+
+        Parameters
+        ----------
+        names : dict
+            By row, the name to show.
+        order : list of str
+            The rows that come first.
+        groups : dict
+            By title, the rows that stand under it.
+        sort : bool
+            Whether the highest average comes first, among all rows or within each group.
+        hide : list of {"time", "oracle"}
+        columns : list of {"calibration", "a-distance"}
+            Columns to add.
+
+        Examples
+        --------
+        >>> labels = torch.arange(20) % 2
+        >>> domains = {name: (torch.eye(2)[labels] + torch.rand(20, 2) / 10, labels) for name in "ab"}
+        >>> files = udabench.import_features("toy", "made-up", domains)
+        >>> results = udabench.run("1nn", "toy", seeds=1, jobs=1)
+        >>> print(results.arranged(names={"1nn": "Ours"}, hide="time").format("markdown"))
+        toy, ...
+        | Ours | 100.0 | 100.0 | 100.0 |
+        ...
+        """
+        changes = {"names": names, "order": order, "groups": groups, "hide": hide, "columns": columns}
+        return replace(self, layout=self.layout.changed(**changes, sort=sort))
+
     def tables(self) -> list[Table]:
-        groups = group_by(self.records, lambda record: (record.suite, record.backbone))
-        tables = [build_table(records, self.metric) for records in groups]
-        if not self.published:
-            return tables
-        return [self.published.under(table) for table in tables] or [self.published.alone()]
+        layout, timed = self.layout, "time" not in self.layout.hide
+        groups = group_by(layout.shown(self.records), lambda record: (record.suite, record.backbone))
+        tables = [build_table(records, self.metric, layout.names, timed) for records in groups]
+        for column in self._columns():
+            tables = list(map(column.added_to, tables))
+        if self.published:
+            tables = [self.published.under(table) for table in tables] or [self.published.alone(timed)]
+        return list(map(layout.ordered, tables))
 
     def to_frame(self) -> "pd.DataFrame":
         """Return a data frame with one row for each run: its table row's `label` and its main fields."""
@@ -89,7 +138,22 @@ class Results:
 
         return pd.DataFrame(self._comparisons(baseline))
 
-    def format(self, name: str = "table", styled: bool = False, baseline: str | None = None) -> str:
+    def overview(self, baseline: str = DEFAULT_BASELINE) -> "pd.DataFrame":
+        """Rank the methods across two or more suites or backbones, each of which counts once.
+
+        Returns
+        -------
+        DataFrame
+            One row for each method, best first: its `label`, `mean_rank`, mean `gain` over the row
+            `baseline`, `gain_elsewhere` than on development datasets, `worst` gain, and `gains` by suite.
+        """
+        import pandas as pd
+
+        return pd.DataFrame(self._standings(baseline))
+
+    def format(
+        self, name: str = "table", styled: bool = False, baseline: str | None = None, overview: bool = False
+    ) -> str:
         """Return the results as the text that the command line prints.
 
         Parameters
@@ -100,28 +164,58 @@ class Results:
             Whether the format table uses bold type, if stdout is a terminal.
         baseline : str
             Add statistics against this row, or `"best-source-only"`. In JSON and CSV, they replace the runs.
+        overview : bool
+            Give one table across the suites, in place of a table for each.
         """
         refuse_unknown("format", [name], FORMATS)
         if name in ("json", "csv"):
-            entries = self._comparisons(baseline) if baseline else self._runs()
+            if overview:
+                entries = self._standings(baseline or DEFAULT_BASELINE)
+            else:
+                entries = self._comparisons(baseline) if baseline else self._runs()
             return formats.as_json(entries) if name == "json" else formats.as_csv(entries)
         tables = self.tables()
         if name == "html":
             from udabench.reports.page import as_html
 
-            return as_html(tables, baseline)
-        if baseline:
+            with suppress(*() if overview else (UsageError,)):  # a page has one wherever it can
+                return as_html(tables, baseline, self._overview_table(tables, baseline))
+            return as_html(tables, baseline, None)
+        if overview:
+            tables = [self._overview_table(tables, baseline)]
+        elif baseline:
             from udabench.reports.statistics import comparison_table
 
             tables = [each for table in tables for each in (table, comparison_table(table, baseline))]
         if name == "table":
             return "\n".join(as_text(table, styled) for table in tables)
-        return "\n".join(map(formats.as_markdown if name == "markdown" else formats.as_latex, tables))
+        return "\n".join(map(formats.as_markdown if name == "markdown" else as_latex, tables))
 
     def _runs(self) -> list[dict[str, Any]]:
         published = self.published.entries() if self.published else []
         blank = dict.fromkeys(["label", *formats.RUN_FIELDS, "development_data"])
-        return [*map(formats.run_fields, self.records), *(blank | entry for entry in published)]
+        records, columns = self.layout.shown(self.records), self._columns()
+        rows = [row for table in self.tables() for row in table.rows] if self.layout.names else []
+        names = {record.key: {"label": row.label} for row in rows for record in row.records}
+        runs = [
+            formats.run_fields(run) | names.get(run.key, {}) | {each.field: each.of(run) for each in columns}
+            for run in records
+        ]
+        blank |= dict.fromkeys(column.field for column in columns)
+        return [*runs, *(blank | entry for entry in published)]
+
+    def _columns(self) -> list[Column]:
+        return [COLUMNS[name] for name in self.layout.columns]
+
+    def _overview_table(self, tables: list[Table], baseline: str | None) -> Table:
+        from udabench.reports.overview import overview_table
+
+        return overview_table(tables, baseline or DEFAULT_BASELINE, self.layout.names)
+
+    def _standings(self, baseline: str) -> list[dict[str, Any]]:
+        from udabench.reports.overview import standings
+
+        return [asdict(each) for each, _ in standings(self.tables(), baseline, self.layout.names)]
 
     def _comparisons(self, baseline: str) -> list[dict[str, Any]]:
         from udabench.reports.statistics import compare

@@ -36,7 +36,7 @@ class Comparison:
 
 def compare(table: Table, baseline: str) -> list[Comparison]:
     """Every ranked row against the baseline. A row that lacks a task is not judged on the others."""
-    base = _baseline(table, baseline)
+    base = baseline_of(table, baseline)
     rows, scores = complete_rows(table)
     if base not in rows:
         raise UsageError(f"The baseline {base.label} lacks results on some tasks. Choose tasks with --task.")
@@ -56,7 +56,7 @@ def compare(table: Table, baseline: str) -> list[Comparison]:
 def complete_rows(table: Table) -> tuple[list[Row], np.ndarray]:
     """The ranked rows that have an Avg, and their (methods, tasks) scores on the tasks that it covers."""
     columns = [table.tasks.index(task) for task in table.averaged]
-    rows = [row for row in table.rows if row.ranked and row.cells[len(table.tasks)].mean is not None]
+    rows = [row for row in table.rows if row.ranked and table.average(row) is not None]
     return rows, np.array([[row.cells[n].mean for n in columns] for row in rows]).reshape(-1, len(columns))
 
 
@@ -108,16 +108,12 @@ def _standard_error(gains: np.ndarray, tasks: Sequence[Pair]) -> tuple[float, in
     return two_way**0.5, min((int(groups.max()) for groups in sides), default=len(gains) - 1)
 
 
-def _baseline(table: Table, name: str) -> Row:
+def baseline_of(table: Table, name: str) -> Row:
     """Of the rows that the name allows, the one with the highest Avg. Labels break a tie."""
     rows = [row for row in table.rows if row.ranked]
     allowed = [rows[n] for n in find_baselines([(row.label, row.records[0]) for row in rows], name)]
 
-    def average(row: Row) -> float:
-        mean = row.cells[len(table.tasks)].mean
-        return -1 if mean is None else mean
-
-    return min(allowed, key=lambda row: (-average(row), row.label))
+    return min(allowed, key=lambda row: (table.average(row) is None, -(table.average(row) or 0), row.label))
 
 
 def _source_only_notes(table: Table, baseline: str) -> Iterator[str]:
@@ -137,17 +133,17 @@ def _source_only_notes(table: Table, baseline: str) -> Iterator[str]:
 
 
 def comparison_table(table: Table, baseline: str) -> Table:
-    base = _baseline(table, baseline)
+    base = baseline_of(table, baseline)
 
     def number(value: float | None, form: str = "+z.1f") -> str:
         return NOTHING if value is None else format(value, form)
 
-    def row(c: Comparison) -> Row:
+    def row(c: Comparison, of: Row) -> Row:
         interval = NOTHING if c.low is None else f"{number(c.low)} to {number(c.high)}"
         p = "<0.001" if c.p is not None and c.p < 0.001 else number(c.p, ".3f")
         hurt = f"{c.negative_transfer} of {len(table.averaged)}" if c.negative_transfer else NOTHING
         texts = (number(c.gain), interval, p, number(c.mean_rank, ".1f"), number(c.worst), hurt, c.verdict)
-        return Row(c.label, [Cell(text) for text in texts])
+        return Row(c.label, [Cell(text) for text in texts], group=of.group)
 
     notes = [
         "Paired t-tests over tasks, with seeds averaged, allowing for tasks that share a domain. p is "
@@ -163,7 +159,10 @@ def comparison_table(table: Table, baseline: str) -> Table:
     run = table.sample
     title = f"{run.suite}, {run.backbone}: gain over {base.label} (points), {task_count(table)}"
     columns = ["Gain", f"{1 - LEVEL:.0%} interval", "p", "Rank", "Worst", "Negative", "Verdict"]
-    return Table(title, columns, [row(comparison) for comparison in compare(table, baseline)], notes)
+    where = f"{task_count(table)} of {run.suite}, with {run.backbone} features"
+    caption = f"Gain in points over {base.label} on {where}."
+    rows = map(row, compare(table, baseline), (each for each in table.rows if each.ranked))
+    return Table(title, columns, list(rows), notes, caption)
 
 
 def task_count(table: Table) -> str:

@@ -2,11 +2,12 @@
 
 import json
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean, stdev
 
 from udabench.arguments import group_by
+from udabench.errors import UsageError
 from udabench.records.record import BUDGET, ORACLE, Record
 from udabench.records.row_names import (
     IDLE_MARK,
@@ -15,6 +16,7 @@ from udabench.records.row_names import (
     TUNED_MARK,
     assignments,
     label,
+    named,
     search_of,
     shared_changes,
 )
@@ -41,6 +43,7 @@ class Row:
     cells: Sequence[Cell]
     ranked: bool = True  # false for what used target labels, or was not run here
     records: Sequence[Record] = ()
+    group: str = ""
 
     @property
     def heads(self) -> list[str]:
@@ -52,9 +55,10 @@ class Row:
 @dataclass(frozen=True)
 class Table:
     title: str
-    columns: Sequence[str]  # the tasks, "Avg" and "Time"
+    columns: Sequence[str]  # the tasks, "Avg", and any others
     rows: Sequence[Row]
     notes: Sequence[str]
+    caption: str  # the title as a sentence
     tasks: Sequence[Pair] = ()
     averaged: Sequence[Pair] = ()  # the tasks that Avg and the statistics cover
 
@@ -69,13 +73,27 @@ class Table:
         return ["/".join(row.heads) for row in self.rows] if len(heads_of(self.rows)) > 1 else []
 
     @property
-    def first_unranked(self) -> int | None:
-        """Where a rule divides the ranked rows from the rest, if there are both."""
-        ranked = sum(row.ranked for row in self.rows)
-        return ranked if 0 < ranked < len(self.rows) else None
+    def name_columns(self) -> list[tuple[str, ...]]:
+        """What stands before the figures, in the header and then in each row."""
+        labels = ["Method", *(row.label for row in self.rows)]
+        if heads := self.head_column:
+            return list(zip(labels, ["Head", *heads], strict=True))
+        return [(name,) for name in labels]
+
+    def average(self, row: Row) -> float | None:
+        return row.cells[len(self.tasks)].mean
+
+    def heading_at(self, number: int) -> str | None:
+        """The title of the section that this row starts, if it starts one. The unranked rows' is empty."""
+        row, before = self.rows[number], self.rows[number - 1]
+        if not number:
+            return row.group or None
+        return None if (row.group, row.ranked) == (before.group, before.ranked) else row.group
 
 
-def build_table(records: Sequence[Record], metric: str | None = None) -> Table:
+def build_table(
+    records: Sequence[Record], metric: str | None = None, names: Mapping[str, str] = {}, timed: bool = True
+) -> Table:
     """From the records of one suite and backbone, with at most one for each row, task and seed."""
     suites_metric = records[0].metric
     records = [replace(record, metric=metric) for record in records] if metric else records
@@ -86,17 +104,20 @@ def build_table(records: Sequence[Record], metric: str | None = None) -> Table:
     shared = shared_changes([group[0] for group in groups])
     averaged = _averaged_tasks(groups, tasks)
     rows = [
-        Row(name, _cells(group, tasks, averaged), ranked=not group[0].uses_target_labels, records=group)
-        for name, group in zip(_labels(groups, hiding=shared), groups, strict=True)
+        Row(name, _cells(group, tasks, averaged, timed), not group[0].uses_target_labels, group)
+        for name, group in zip(labels_of(groups, shared, names), groups, strict=True)
     ]
     seeds = [(row.label, planned_seeds(row.records)) for row in rows]
     rows.sort(key=lambda row: not row.ranked)
-    names, legend = task_names(tasks)
+    headers, legend = task_names(tasks)
 
     counts = sorted({count for _, count in seeds})
     over = "one seed" if counts == [1] else f"mean ± s.d. over {' or '.join(map(str, counts))} seeds"
-    title = f"{first.suite}, {first.backbone}: {METRICS[first.metric].title} (%), {over}"
-    notes = [f"{legend} Time is the mean for one run.".strip()]
+    score = f"{METRICS[first.metric].title} (%)"
+    title = f"{first.suite}, {first.backbone}: {score}, {over}"
+    how = f"from {over}" if counts == [1] else f"as the {over}"
+    caption = f"{score[0].upper()}{score[1:]} on {first.suite} with {first.backbone} features, {how}."
+    notes = [f"{legend} Time is the mean for one run.".strip() if timed else legend]
     if not rows[-1].ranked:
         notes.append("† uses target labels, so it is never ranked.")
     if first.metric != suites_metric and any(r.selection.get("validator") == ORACLE for r in records):
@@ -110,14 +131,15 @@ def build_table(records: Sequence[Record], metric: str | None = None) -> Table:
         notes.append(f"Settings: {assignments(shared, ', ')}.")
     if len(counts) > 1:
         notes.append(f"Seeds: {', '.join(f'{name} {count}' for name, count in seeds)}.")
-    if left_out := [name for name, task in zip(names, tasks, strict=True) if task not in averaged]:
+    if left_out := [name for name, task in zip(headers, tasks, strict=True) if task not in averaged]:
         notes.append(f"Avg leaves out {', '.join(left_out)}, which not all rows were run on.")
     if len(averaged) < first.suite_tasks:
         notes.append(f"Avg covers {len(averaged)} of the suite's {first.suite_tasks} tasks.")
-    if any(cell.mean is None for row in rows for cell in row.cells[:-1]):
+    if any(cell.mean is None for row in rows for cell in row.cells[: len(tasks) + 1]):
         notes.append("No mean is given where a run failed or is missing; 3/5 means 3 of 5 runs are done.")
     notes += data_notes(records)
-    return Table(title, [*names, "Avg", "Time"], _mark_best(rows), notes, tasks=tasks, averaged=averaged)
+    columns = [*headers, "Avg", *["Time"] * timed]
+    return Table(title, columns, _mark_best(rows), notes, caption, tasks, averaged)
 
 
 def heads_of(rows: Sequence[Row]) -> list[str]:
@@ -161,12 +183,17 @@ def _averaged_tasks(groups: Sequence[Sequence[Record]], tasks: Sequence[Pair]) -
     return [task for task in tasks if task in best]
 
 
-def _labels(groups: Sequence[Sequence[Record]], hiding: Collection[str]) -> list[str]:
+def labels_of(
+    groups: Sequence[Sequence[Record]], hiding: Collection[str], names: Mapping[str, str]
+) -> list[str]:
+    """Each row's, with its marks. `names` has those that the user chose."""
     labels = [label(group[0], hiding) for group in groups]
     uses = Counter(labels)
     for number, group in enumerate(groups):
         if uses[labels[number]] > 1 and group[0].selection:
             labels[number] += search_of(group[0])
+    labels = _renamed(labels, [group[0] for group in groups], names)
+    for number, group in enumerate(groups):
         if any(record.finetune for record in group):
             labels[number] += TUNED_MARK
         if any(record.uses_class_names for record in group):
@@ -175,10 +202,25 @@ def _labels(groups: Sequence[Sequence[Record]], hiding: Collection[str]) -> list
             labels[number] += IDLE_MARK
         if any(record.outdated for record in group):
             labels[number] += OUTDATED_MARK
+    if names and (twice := [name for name, count in Counter(labels).items() if count > 1]):
+        raise UsageError(f"Two rows of one table would be named '{twice[0]}'.")
     return labels
 
 
-def _cells(records: Sequence[Record], tasks: Sequence[Pair], averaged: Sequence[Pair]) -> list[Cell]:
+def _renamed(labels: Sequence[str], rows: Sequence[Record], names: Mapping[str, str]) -> list[str]:
+    """A name for several rows takes the place of their method's, so that they still differ."""
+    renamed, numbers = list(labels), {row.key: number for number, row in enumerate(rows)}
+    matches = [(named(rows, wanted), name) for wanted, name in names.items()]
+    for found, name in sorted(matches, key=lambda match: -len(match[0])):
+        for row in found:
+            rest = labels[numbers[row.key]].removeprefix(row.method)
+            renamed[numbers[row.key]] = name + (rest if len(found) > 1 else " †" * row.uses_target_labels)
+    return renamed
+
+
+def _cells(
+    records: Sequence[Record], tasks: Sequence[Pair], averaged: Sequence[Pair], timed: bool
+) -> list[Cell]:
     seeds = planned_seeds(records)
     scores: dict[Pair, dict[int, float]] = {task: {} for task in tasks}
     done = [record for record in records if record.status == "ok"]
@@ -194,9 +236,9 @@ def _cells(records: Sequence[Record], tasks: Sequence[Pair], averaged: Sequence[
     average = Cell(NOTHING)
     if all(len(scores[task]) == seeds for task in averaged):
         average = _mean([fmean(scores[task][seed] for task in averaged) for seed in range(seeds)])
-    timed = [record for record in done if record.task in averaged] or done
-    time = _duration(fmean(record.seconds for record in timed)) if timed else NOTHING
-    return [*map(cell, tasks), average, Cell(time)]
+    counted = [record for record in done if record.task in averaged] or done
+    time = _duration(fmean(record.seconds for record in counted)) if counted else NOTHING
+    return [*map(cell, tasks), average, *[Cell(time)] * timed]
 
 
 def _mean(values: Sequence[float]) -> Cell:

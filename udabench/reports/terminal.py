@@ -44,6 +44,7 @@ def _layout(table: Table, width: int) -> Iterator[RenderableType]:
     header, names = _names(table)
     head_width = 2 + max(cell_len(head) for _, head in [header, *names])
     longest = max(cell_len(label) + (head_width if head else 0) for label, head in [header, *names])
+    longest = max([longest, *(cell_len(printable(row.group)) for row in table.rows)])
     usual = min(longest, width // 3)
     columns = _columns(table, stacked=False)
     if sum(map(_width, columns)) > width - usual:
@@ -58,15 +59,17 @@ def _layout(table: Table, width: int) -> Iterator[RenderableType]:
         for title, *_ in panel:
             grid.add_column(title, justify="right", overflow="fold")
         for number, name in enumerate(names):
-            if number == table.first_unranked:
+            if (heading := table.heading_at(number)) is not None and number:
                 grid.add_row()
+            if heading:
+                grid.add_row(Text(printable(heading), style="italic"))
             grid.add_row(_name(*name, label_width), *(column[number + 1] for column in panel))
         yield from ("", grid)
     notes = list(table.notes)
     if any(cell.best for row in table.rows for cell in row.cells):
-        notes[0] = f"* best. {notes[0]}"
+        notes[0] = f"* best. {notes[0]}".strip()
     yield ""
-    yield from (Text(printable(note)) for note in notes)
+    yield from (Text(printable(note)) for note in notes if note)
 
 
 def _names(table: Table) -> tuple[tuple[str, str], list[tuple[str, str]]]:

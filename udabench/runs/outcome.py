@@ -11,7 +11,7 @@ import torch
 from udabench.finetuning.backbone import TunedBackbone
 from udabench.methods.method import Predictor, Side, Task, rows_of, side_of
 from udabench.methods.predictor import among_known, applied, predict
-from udabench.suites.scoring import confusion, score
+from udabench.suites.scoring import calibration_error, confusion, score
 from udabench.suites.tasks import AnswerKey
 
 Arrays = dict[str, np.ndarray]
@@ -55,6 +55,8 @@ class Fitted:
         fields = {"status": "ok", "shared_rows": key.shared, "preparation": key.preparation}
         facts = getattr(self.predictor, "training_facts", {})
         scores = score(predicted, key.labels, len(classes) if self.task.unknown else None)
+        right = predicted == (key.labels.clip(max=len(classes)) if self.task.unknown else key.labels)
+        scores["calibration_error"] = 100 * calibration_error(probs.max(1).clip(max=1), right)
         return Outcome(fields | scores | facts, arrays, {"confusion": counts})
 
     def tested_on(self, source_rows: torch.Tensor) -> Outcome:

@@ -50,10 +50,10 @@ class Sweep:
     def swept(self) -> list[str]:
         return [search.base.method.name for search in self.searches]
 
-    def run(self, candidates: bool = False) -> tuple[list[Record], list[Record]]:
+    def run(self, candidates: bool = False, keep: Iterable[str] = ()) -> tuple[list[Record], list[Record]]:
         """The table's records, with those of all `candidates` if asked; and the trials that failed."""
         runs = self.setup.plan([each for search in self.searches for each in search.candidates], ["evidence"])
-        records = self.setup.run(self.unswept)
+        records = self.setup.run(self.unswept, keep)
         evidence = Evidence(self.setup, runs, self.validators)
         store = Store.of(self.setup.suite.name)
         search_of = {id(each.method): search for search in self.searches for each in search.candidates}
@@ -152,7 +152,7 @@ class _Contest:
             arrays |= self.evidence.store.arrays(winner.key)
             extras["confusion"] = self.evidence.store.arrays(winner.key, "confusion")
         else:
-            no_scores: dict[str, Any] = dict.fromkeys(METRICS)
+            no_scores: dict[str, Any] = dict.fromkeys((*METRICS, "calibration_error"))
             record = replace(record, status="failed", error=error, **no_scores)
         self.store.save(record, arrays, **extras)
         return record

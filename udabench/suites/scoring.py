@@ -22,6 +22,12 @@ def score(predicted: np.ndarray, labels: np.ndarray, unknown: int | None = None)
     return {name: 100 * float(metric.share(counts)) for name, metric in metrics.items()}
 
 
+def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
+    """The expected calibration error from 0 to 1, over ten bins of equal width."""
+    gaps = np.bincount(np.minimum(10 * confidence, 9).astype(int), confidence - right)
+    return float(np.abs(gaps).sum() / len(right))
+
+
 def confusion(predicted: np.ndarray, labels: np.ndarray, num_classes: int) -> np.ndarray:
     """Rows of (true class, predicted class, count). Classes that the source lacks count as one more."""
     cells, counts = np.unique(

@@ -1,7 +1,9 @@
 """A benchmark's protocol, as a small declaration."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass, field, replace
+from fnmatch import fnmatchcase
 from itertools import permutations
 from typing import Any
 
@@ -121,14 +123,15 @@ def all_to_one(domains: Sequence[str]) -> list[Pair]:
 
 
 def select_pairs(pairs: Sequence[Pair], wanted: Iterable[str]) -> list[Pair]:
-    """The pairs named as `source:target`, in the suite's order; all of them if none is named."""
+    """The pairs named as `source:target`, where `*` is any text, in the suite's order. By default, all."""
     names = {f"{source}:{target}": (source, target) for source, target in pairs}
-    folded = {name.casefold(): pair for name, pair in names.items()}
     chosen = set()
     for name in wanted:
         if ":" not in name:
             raise UsageError(f"A task is written SOURCE:TARGET, as in {next(iter(names))}; not '{name}'.")
-        if not (pair := names.get(name) or folded.get(name.casefold())):
+        pattern = re.sub(r"[?[]", r"[\g<0>]", name.casefold())  # which are letters like any other
+        matches = [pair for text, pair in names.items() if fnmatchcase(text.casefold(), pattern)]
+        if not matches:
             raise unknown("task", name, names)
-        chosen.add(pair)
+        chosen.update([names[name]] if name in names else matches)
     return [pair for pair in pairs if pair in chosen or not chosen]

@@ -11,7 +11,16 @@ from matplotlib.patches import Patch
 
 from udabench.errors import UdabenchError
 from udabench.records.store import Store
-from udabench.reports.figures.style import COLOURS, GREY, legend, line_style, name, panels, task_title
+from udabench.reports.figures.style import (
+    COLOURS,
+    GREY,
+    inches_for,
+    legend,
+    line_style,
+    name,
+    panels,
+    task_title,
+)
 from udabench.reports.table import Row
 from udabench.suites.suite import Pair
 
@@ -50,7 +59,9 @@ def confusion(rows: Sequence[Row], tasks: Sequence[Pair]) -> Figure:
     """Each row of a matrix is one of the target's classes, and sums to 100."""
     found = _having(rows, tasks, "confusion", "predictions")
     first = _counts(found[0][2])
-    width, height = (min(1.7 + 0.11 * count, 9) for count in (first.shape[1], first.any(1).sum()))
+    margin = 1 + _room_for(found[0][2])
+    width, height = (margin + min(0.3 + 0.11 * count, 8) for count in (first.shape[1], first.any(1).sum()))
+    width, height = (max(side, margin + 1.2) for side in (width, height))
     figure, grid = panels(len(found), (width + 0.5, height), columns=2 if width > 3.5 else 3)
     for axes, (method, task, seeds) in zip(grid, found, strict=True):
         classes, counts = seeds[0]["classes"].tolist(), _counts(seeds)
@@ -73,7 +84,7 @@ def weights(rows: Sequence[Row], tasks: Sequence[Pair]) -> Figure:
     """A good partial method weighs down the classes that the target lacks, without being told them."""
     key = "diagnostic/class_weight"
     found = _having(rows, tasks, key, "class weights. Partial methods such as wudm keep them")
-    figure, grid = panels(len(found), (6.8, 2.2), columns=1)
+    figure, grid = panels(len(found), (6.8, 1.6 + _room_for(found[0][2])), columns=1)
     for axes, (method, task, seeds) in zip(grid, found, strict=True):
         means = np.mean([arrays[key] for arrays in seeds], 0)
         in_target = _counts(seeds).sum(1)[:-1] > 0
@@ -108,6 +119,12 @@ def _counts(seeds: Seeds) -> np.ndarray:
     counts = np.zeros((classes + 1, classes + (predicted.max() == classes)))
     np.add.at(counts, (true, predicted), count)
     return counts
+
+
+def _room_for(seeds: Seeds) -> float:
+    """The inches that the classes' names take beside an axis."""
+    classes = seeds[0]["classes"].tolist()
+    return inches_for(classes) if len(classes) <= _MAX_NAMED_CLASSES else 0.2
 
 
 def _name_classes(axes: Axes, side: str, classes: Sequence[str]) -> None:

@@ -10,9 +10,11 @@ from typing import Any
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from rich.cells import cell_len
 
-from udabench.console import printable
+from udabench.console import one_line
 from udabench.errors import UsageError
+from udabench.reports.figures.fonts import made_legible, spelt_if_needed
 
 ENDINGS = (".png", ".svg", ".pdf")
 MAX_PANELS = 24
@@ -64,7 +66,7 @@ def line_style(number: int) -> dict[str, Any]:
 
 def legend(figure: Figure, handles: dict[str, Any], columns: int = 4, side: str = "lower") -> None:
     if names := [name(text) for text in handles]:
-        column_width = 0.45 + 0.05 * max(map(len, names))  # in inches
+        column_width = 0.45 + 0.05 * max(map(cell_len, names))  # in inches
         columns = min(columns, max(1, int(figure.get_figwidth() / column_width)))
         figure.legend(list(handles.values()), names, loc=f"outside {side} center", ncols=columns)
 
@@ -82,9 +84,14 @@ def log_scale(axes: Axes) -> None:
 
 
 def name(text: object) -> str:
-    """On one line, and short enough to leave room for the data."""
-    line = printable(str(text)).replace("\n", " ")
-    return line if len(line) <= _MAX_NAME else f"{line[: _MAX_NAME - 1]}…"
+    """On one line, and short enough to leave room for the data. Long names often differ only at the end."""
+    line, half = spelt_if_needed(one_line(str(text))), _MAX_NAME // 2
+    return line if len(line) <= _MAX_NAME else f"{line[: half - 1]}…{line[-half:]}"
+
+
+def inches_for(names: Sequence[str]) -> float:
+    """The room that the longest takes as a tick's label."""
+    return 0.05 * max(cell_len(name(text)) for text in names)
 
 
 def task_title(task: Sequence[str]) -> str:
@@ -93,5 +100,5 @@ def task_title(task: Sequence[str]) -> str:
 
 def as_bytes(figure: Figure, format_: str, dpi: int = 300) -> bytes:
     file = io.BytesIO()
-    figure.savefig(file, format=format_, dpi=dpi)
+    made_legible(figure).savefig(file, format=format_, dpi=dpi)
     return file.getvalue()

@@ -1,12 +1,14 @@
 """Accuracy over a sweep's settings. These figures read target labels, so they explain and never select."""
 
 from collections.abc import Sequence
-from statistics import fmean
+from statistics import fmean, mode
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patheffects import withStroke
 
 from udabench.errors import UdabenchError
 from udabench.records.record import Record
@@ -19,22 +21,32 @@ from udabench.suites.suite import Pair
 
 _MAX_TASKS = 6  # more are shown as their mean
 _MAX_NUMBERED_CELLS = 64
+_RING: dict[str, Any] = {"marker": "o", "markersize": 9, "fillstyle": "none", "color": "k"}
 
 
 class _Surface:
     """One sweep: for each task, each candidate's mean accuracy, which is NaN if any of its runs failed."""
 
     def __init__(self, records: Sequence[Record]) -> None:
+        self.validator = records[0].selection["validator"]
         self.title = name(as_typed(records[0]))
         self.metric = f"Target {METRICS[records[0].metric].title} (%)"
         by_task: dict[str, list[list[float]]] = {}
+        choices: dict[str, list[int]] = {}
         for record in records:
             trials = _trials(record)
             scores = [getattr(trial, record.metric) if trial.status == "ok" else np.nan for trial in trials]
             by_task.setdefault(task_title(record.task), []).append(scores)
+            if record.status == "ok":
+                choice = next(n for n, trial in enumerate(trials) if trial.settings == record.settings)
+                choices.setdefault(task_title(record.task), []).append(choice)
         self.accuracy = {task: np.mean(seeds, 0) for task, seeds in by_task.items()}
         if len(by_task) > _MAX_TASKS:
-            self.accuracy = {f"Mean of {len(by_task)} tasks": np.mean(list(self.accuracy.values()), 0)}
+            whole = f"Mean of {len(by_task)} tasks"
+            self.accuracy = {whole: np.mean(list(self.accuracy.values()), 0)}
+            choices = {whole: [choice for each in choices.values() for choice in each]}
+        # By task, the candidate that the validator chose most often.
+        self.chosen = {task: mode(each) for task, each in choices.items() if each}
         # By swept setting, its value in each candidate. All tasks and seeds have the same candidates.
         self.settings = {key: [_plain(t.settings[key]) for t in trials] for key in record.selection["grid"]}
 
@@ -52,10 +64,10 @@ class _Surface:
 
 def sweep(rows: Sequence[Row], tasks: Sequence[Pair]) -> Figure:
     """A heat map for each task of a full two-setting grid; otherwise a panel for each setting."""
-    sweeps = {}  # the rows of a sweep's validators and of its oracle have the same candidates
+    sweeps: dict[tuple, list[Record]] = {}  # a sweep's rows have the same candidates, so the first serves
     for row in rows:
         if records := [record for record in row.records if record.selection and record.task in tasks]:
-            sweeps[as_typed(records[0]), str(records[0].selection["grid"])] = records
+            sweeps.setdefault((as_typed(records[0]), str(records[0].selection["grid"])), records)
     if not sweeps:
         raise UdabenchError("None of these results comes from a sweep. Make some with `udabench sweep`.")
     surfaces = map(_Surface, sweeps.values())
@@ -67,7 +79,8 @@ def sweep(rows: Sequence[Row], tasks: Sequence[Pair]) -> Figure:
             _heat_map(axes, surface, part)
         else:
             _curve(axes, surface, part, handles)
-    legend(figure, handles, columns=3)
+    rings = dict.fromkeys(f"Chosen by {surface.validator}" for surface, _ in parts if surface.chosen)
+    legend(figure, handles | {text: Line2D([], [], ls="", **_RING) for text in rings}, columns=3)
     return figure
 
 
@@ -81,11 +94,28 @@ def _curve(axes: Axes, surface: _Surface, key: str, handles: dict[str, Any]) -> 
         if len(surface.settings) > 1 or not _numbers(values):
             look["ls"] = ""
         (handles[task],) = axes.plot(places[order], accuracy[order], marker="o", **look)
+        if (chosen := surface.chosen.get(task)) is not None:
+            axes.plot(places[chosen], accuracy[chosen], **_RING)
     if not _numbers(values):
         axes.set_xticks(range(len(values)), [name(value) for value in values])
-    elif values[0] > 0 and values[-1] >= 10 * values[0] and np.median(values) < 0.8 * fmean(values):
-        log_scale(axes)
+    else:
+        _tick_numbers(axes, values)
     axes.set(title=surface.title, xlabel=name(key), ylabel=surface.metric)
+
+
+def _tick_numbers(axes: Axes, values: Sequence[float]) -> None:
+    """Each value that was tried has a tick, and also its figure if they all have room."""
+    if values[0] > 0 and values[-1] >= 10 * values[0] and np.median(values) < 0.8 * fmean(values):
+        log_scale(axes)
+    places = np.log(values) if axes.get_xscale() == "log" else np.array(values)
+    closest = np.diff(places).min() / np.ptp(places) if len(values) > 1 else 1
+    if closest > 1 / 25:
+        axes.set_xticks(
+            values,
+            [f"{value:.3g}" if value % 1 else f"{value:g}" for value in values],
+            rotation=0 if closest > 1 / 7 else 90,
+        )
+    axes.set_xticks(values, minor=True)
 
 
 def _heat_map(axes: Axes, surface: _Surface, task: str) -> None:
@@ -99,6 +129,10 @@ def _heat_map(axes: Axes, surface: _Surface, task: str) -> None:
     axes.set_xticks(range(len(xs)), map(name, xs), rotation=90 if len(xs) > 6 else 0)
     axes.set_yticks(range(len(ys)), map(name, ys))
     axes.set(title=f"{surface.title}, {task}", xlabel=name(across), ylabel=name(up))
+    if (chosen := surface.chosen.get(task)) is not None:
+        place = xs.index(surface.settings[across][chosen]), ys.index(surface.settings[up][chosen])
+        (ring,) = axes.plot(*place, **_RING)
+        ring.set(markersize=20, path_effects=[withStroke(linewidth=2.5, foreground="w")])
     if cells.size <= _MAX_NUMBERED_CELLS:
         for (y, x), value in np.ndenumerate(cells):
             text = "failed" if np.isnan(value) else f"{value:.1f}"

@@ -73,11 +73,12 @@ class Published:
                 return rows
         return []
 
-    def alone(self) -> Table:
+    def alone(self, timed: bool = True) -> Table:
         """The table of a suite without runs."""
         names, legend = task_names(self.tasks)
         title = f"{self.suite}: published accuracy (%)"
-        empty = Table(title, [*names, "Avg", "Time"], rows=[], notes=[legend] if legend else [])
+        caption = f"Published accuracy (%) on {self.suite}."
+        empty = Table(title, [*names, "Avg", *["Time"] * timed], [], [legend] if legend else [], caption)
         return self.under(replace(empty, tasks=self.tasks, averaged=self.tasks))
 
     def under(self, table: Table) -> Table:
@@ -89,7 +90,8 @@ class Published:
             averaged = [cells.get(task, Cell(NOTHING)) for task in table.averaged]
             average = Cell(NOTHING) if Cell(NOTHING) in averaged else _cell(f"{_mean(averaged):.1f}")
             label = f"{method} (published, {features})"
-            rows.append(Row(label, [*shown, average, Cell(NOTHING)], ranked=False))
+            others = [Cell(NOTHING)] * (len(table.columns) - len(shown) - 1)
+            rows.append(Row(label, [*shown, average, *others], ranked=False))
             mean = _mean(cells.values())
             if abs(mean - self.averages[method]) > _ROUNDING:
                 slips.append(f"{method} {self.averages[method]} for {mean:.1f}")
