@@ -16,7 +16,8 @@ from udabench.reports.published import SOURCES
 
 REGISTRY = Registry()
 LABELS = ["source-only", "bjda-triplet", "deep-coral"]
-needs_latex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex on PATH")
+HAS_LATEX = shutil.which("kpsewhich") and subprocess.getoutput("kpsewhich IEEEtran.cls")
+needs_latex = pytest.mark.skipif(not HAS_LATEX, reason="needs LaTeX with the class IEEEtran")
 
 
 def results_of(tasks, methods=LABELS, suite="s"):

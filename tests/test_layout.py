@@ -155,8 +155,8 @@ def test_a_page_opens_with_its_finding(rows):
         return re.search(r"<body>\s*<section>\s*<h1.*?>(.*?)</h1>", page)[1]
 
     assert finding() == (
-        "On s, bjda has the highest accuracy, 85.0%. bjda is 30.0 points above source-only. "
-        "There are too few tasks to test that."
+        "On s, bjda has the highest accuracy, 85.0%. That is 30.0 points above source-only. "
+        "There are too few tasks to test that gain."
     )
     assert finding("dann", "cdan") == "On s, cdan has the highest accuracy, 65.0%."
     assert finding("source-only") == "On s, source-only has an average accuracy of 55.0%."

@@ -1,3 +1,4 @@
+import base64
 import json
 import os
 import re
@@ -168,3 +169,16 @@ finally:
     assert not {{"scipy", "sklearn", "matplotlib"}} & set(sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_long_names_and_other_scripts_stay_apart():
+    start = "a class whose name is far too long to be shown whole: "
+    classes = np.array([f"{start}first", f"{start}second", "猫", "\U0010fffd"])
+    arrays = (shifted(domain) for domain in (0, 1))
+    udabench.import_features("odd", "f", {d: (x, classes[y]) for d, (x, y) in zip("ab", arrays, strict=True)})
+    page = udabench.run("1nn", "odd", seeds=1, jobs=1).format("html")
+    assert any("猫" in base64.b64decode(svg).decode() for svg in re.findall(r'base64,([^"]*)', page))
+    labels = udabench.plot("confusion", "odd").axes[0].get_yticklabels()
+    first, second, cat, unassigned = (label.get_text() for label in labels)
+    assert (first[-5:], second[-6:], unassigned) == ("first", "second", r"\U0010fffd")
+    assert cat == r"\u732b" or len(labels[2].get_fontfamily()) == 2

@@ -4,15 +4,17 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import permutations
 from statistics import fmean
 
 from udabench.console import one_line
-from udabench.reports.table import NOTHING, Cell, Row, Table, task_names
+from udabench.reports.table import NOTHING, Cell, Row, Table
 
 # In points, for type of 8 points. CVPR's page is the narrowest of those with two columns.
-_PAGE_WIDTH, _LONGEST_NAME, _PADDING, _LETTER = 495, 110, 6, 4.3
+_PAGE_WIDTH, _LEAST_LABEL_ROOM, _LETTER = 495, 85, 4.3
 _PAGE_LINES = 62  # beside the caption
+_HEADER_LINES = 3.0
 _LETTERS_A_LINE = 130  # of the notes
 _DOMAINS_FOR_BLOCKS = 6
 
@@ -55,7 +57,7 @@ def as_latex(table: Table) -> str:
 def _floating(caption: str, pieces: Sequence[Piece], notes: Sequence[str]) -> Iterator[str]:
     """On a narrower page, graphicx shrinks what would not fit."""
     yield from (r"\begin{table*}", rf"\caption{{{caption}}}")
-    yield r"\centering\footnotesize\setlength{\tabcolsep}{3pt}\providecommand{\resizebox}[3]{#3}"
+    yield r"\centering\footnotesize\providecommand{\resizebox}[3]{#3}"
     for lines, _ in pieces:
         yield r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
         yield from (*lines[:-1], lines[-1] + r"}\par\smallskip")
@@ -64,41 +66,58 @@ def _floating(caption: str, pieces: Sequence[Piece], notes: Sequence[str]) -> It
     yield r"\end{table*}"
 
 
-def _panels(table: Table, room: float) -> Iterator[Piece]:
-    """Where a row is too wide, deviations move below their means; then the columns split into panels."""
-    header, *names = table.name_columns
-    name_widths = [min(_LONGEST_NAME, max(map(_width, each))) for each in zip(header, *names, strict=True)]
-    free = _PAGE_WIDTH - sum(name_widths) - _PADDING * len(header)
-    stacked = sum(_column_widths(table, stacked=False)) > free
-    widths, numbers = _column_widths(table, stacked), range(len(table.columns))
-    for count in range(1, len(numbers) + 1):
-        size = math.ceil(len(numbers) / count)
+@dataclass(frozen=True)
+class _Fit:
+    """A way to set a table's columns."""
+
+    panels: Sequence[Sequence[int]]  # the columns of each
+    stacked: bool  # whether deviations stand below their means
+    padding: int
+    label_room: float
+
+
+def _fit(table: Table) -> _Fit:
+    """The first that leaves the labels room: closer columns, then deviations below, then more panels."""
+    labels, *heads = (max(map(_width, column)) for column in zip(*table.name_columns, strict=True))
+    numbers = range(len(table.columns))
+    for size in (math.ceil(len(numbers) / count) for count in range(1, len(numbers) + 1)):
         panels = [numbers[start : start + size] for start in numbers[::size]]
-        if all(sum(widths[n] for n in panel) <= free for panel in panels):
-            break
-    for panel in panels:
+        for stacked, padding in ((False, 6), (False, 4), (True, 4)):
+            widths = [width + padding for width in _column_widths(table, stacked)]
+            taken = max(sum(widths[n] for n in panel) for panel in panels) + sum(heads) + 2 * padding
+            if _PAGE_WIDTH - taken >= min(labels, _LEAST_LABEL_ROOM):
+                return _Fit(panels, stacked, padding, _PAGE_WIDTH - taken)
+    return _Fit(panels, True, 4, _LEAST_LABEL_ROOM)
+
+
+def _panels(table: Table, room: float) -> Iterator[Piece]:
+    fit, (header, *names) = _fit(table), table.name_columns
+    for panel in fit.panels:
         top = [*header, *(_escaped(table.columns[n]) for n in panel)]
         form = "l" * len(header) + "r" * len(panel)
         body: list[str] = []
-        height = 3.0
+        height = _HEADER_LINES
         for number, (name, row) in enumerate(zip(names, table.rows, strict=True)):
-            lines, tall = _row(name, [row.cells[n] for n in panel], stacked)
-            if (title := table.heading_at(number)) is not None:
-                heading = [rf"\multicolumn{{{len(form)}}}{{l}}{{\textit{{{_escaped(title)}}}}} \\"] * bool(
-                    title
-                )
-                lines, tall = [*[r"\midrule"] * bool(number), *heading, *lines], tall + len(heading) + 0.6
-            if height + tall > room:
-                yield _tabular(form, top, body), height
-                body, height = [], 3.0
-            body, height = [*body, *lines], height + tall
-        yield _tabular(form, top, body), height
+            lines, tall = _row(name, [row.cells[n] for n in panel], fit)
+            if title := table.heading_at(number):
+                lines.insert(0, rf"\multicolumn{{{len(form)}}}{{l}}{{\textit{{{_escaped(title)}}}}} \\")
+            tall += 0 if title is None else 1.6
+            if body and height + tall > room:
+                yield _tabular(form, top, body, fit.padding), height
+                body, height = [], _HEADER_LINES
+            body += [r"\midrule", *lines] if body and title is not None else lines
+            height += tall
+        yield _tabular(form, top, body, fit.padding), height
 
 
-def _row(name: Sequence[str], cells: Sequence[Cell], stacked: bool) -> tuple[list[str], float]:
-    names = [_name(text) for text in name]
-    tall = math.ceil(1.15 * _width(name[0]) / _LONGEST_NAME) if _width(name[0]) > _LONGEST_NAME else 1
-    if not (stacked and any(cell.spread for cell in cells)):
+def _row(name: Sequence[str], cells: Sequence[Cell], fit: _Fit) -> tuple[list[str], float]:
+    names, tall = list(map(_escaped, name)), 1
+    stacked = fit.stacked and any(cell.spread for cell in cells)
+    if (width := _width(name[0])) > fit.label_room:
+        box = rf"\parbox[{'b' if stacked else 't'}]{{{fit.label_room:.0f}pt}}"
+        names[0] = rf"{box}{{\raggedright\strut {_breakable(name[0])}\strut}}"
+        tall = math.ceil(1.3 * width / fit.label_room)
+    if not stacked:
         return [_line([*names, *(_mean(cell) + _spread(cell) for cell in cells)])], tall
     below = _line([*[""] * len(name), *map(_spread, cells)])
     return [_line([*names, *map(_mean, cells)]) + "[-2pt]", below], tall + 0.8
@@ -112,18 +131,17 @@ def _domains_of_blocks(table: Table) -> list[str]:
 
 
 def _blocks(table: Table, domains: Sequence[str]) -> Iterator[Piece]:
-    letters = dict(zip(table.tasks, task_names(table.tasks)[0], strict=True))
-    short = [letters[domain, domains[n - 1]].partition("→")[0] for n, domain in enumerate(domains)]
-    width = sum(_PADDING + max(_width(text), _width("00.0")) for text in ["", *short, "Avg"])
-    across = max(1, int((_PAGE_WIDTH + 40) // width))  # the blocks' padding is narrower
-    blocks = [_block(table, row, domains, short) for row in table.rows]
+    headers = zip(table.tasks, table.columns, strict=False)
+    letters = {source: header.partition("→")[0] for (source, _), header in headers}
+    short = [letters[domain] for domain in domains]
+    width = sum(4 + max(_width(text), _width("00.0")) for text in [max(short, key=_width), *short, "Avg"])
+    across = max(1, int(_PAGE_WIDTH // width))
+    blocks = ["\n".join(_block(table, row, domains, short, width - 8)) for row in table.rows]
     for start in range(0, len(blocks), across):
-        parts = [[*block[:-1], block[-1] + r"\hspace{6pt}%"] for block in blocks[start : start + across]]
-        lines = [r"\setlength{\tabcolsep}{2pt}%", *(line for part in parts for line in part)]
-        yield [*lines[:-1], r"\end{tabular}"], len(domains) + 6.5
+        yield ["\\hspace{6pt}%\n".join(blocks[start : start + across])], len(domains) + 6.5
 
 
-def _block(table: Table, row: Row, domains: Sequence[str], short: Sequence[str]) -> list[str]:
+def _block(table: Table, row: Row, domains: Sequence[str], short: Sequence[str], width: float) -> list[str]:
     """One method, by source and target. Only the mean of all has its deviation."""
 
     def mean(cells: Sequence[Cell]) -> str:
@@ -134,9 +152,9 @@ def _block(table: Table, row: Row, domains: Sequence[str], short: Sequence[str])
     average, *others = row.cells[len(table.tasks) :]
     facts = [f"{name} {cell.text}" for name, cell in zip(table.columns[-len(others) :], others, strict=False)]
     facts = [fact for fact in [*row.heads[: len(table.head_column)], *facts] if not fact.endswith(NOTHING)]
-    title = _breakable(", ".join([row.label, *facts]))
-    span, breadth = len(domains) + 2, 18 * (len(domains) + 2)
-    top = rf"\multicolumn{{{span}}}{{l}}{{\parbox[b]{{{breadth}pt}}{{\raggedright {title}}}}} \\"
+    title = _breakable(", ".join([f"{row.group}: {row.label}" if row.group else row.label, *facts]))
+    span = len(domains) + 2
+    top = rf"\multicolumn{{{span}}}{{l}}{{\parbox[b]{{{width:.0f}pt}}{{\raggedright {title}}}}} \\"
     body = []
     for source, name in zip(domains, short, strict=True):
         cells = [_mean(of[source, target]) if target != source else "" for target in domains]
@@ -144,22 +162,26 @@ def _block(table: Table, row: Row, domains: Sequence[str], short: Sequence[str])
     targets = [mean([of[source, target] for source in domains if source != target]) for target in domains]
     body += [r"\midrule", _line(["Avg", *targets, _mean(average)])]
     body += [_line([*[""] * (span - 1), _spread(average)])] * bool(average.spread)
-    first, *rest = _tabular("l" + "r" * (span - 1), ["", *map(_escaped, short), "Avg"], body)
-    return [first.replace("}{", "}[t]{", 1), top, *rest]
+    first, *rest = _tabular("l" + "r" * (span - 1), ["", *map(_escaped, short), "Avg"], body, 4)
+    return [first, top, *rest]
 
 
-def _tabular(form: str, header: Sequence[str], body: Sequence[str]) -> list[str]:
+def _tabular(form: str, header: Sequence[str], body: Sequence[str], padding: int) -> list[str]:
     rules = [r"\toprule", _line(header), r"\midrule", *body, r"\bottomrule"]
-    return [rf"\begin{{tabular}}{{{form}}}", *rules, r"\end{tabular}"]
+    return [
+        rf"\setlength{{\tabcolsep}}{{{padding // 2}pt}}\begin{{tabular}}[t]{{{form}}}",
+        *rules,
+        r"\end{tabular}",
+    ]
 
 
 def _column_widths(table: Table, stacked: bool) -> list[float]:
     def width(cell: Cell) -> float:
-        mean, spread = _width(cell.text) * (1.15 if cell.best else 1), 0.8 * _width(cell.spread) + 6
+        mean, spread = _width(cell.text) * (1.15 if cell.best else 1), 0.7 * _width(cell.spread) + 6
         return mean if not cell.spread else max(mean, spread) if stacked else mean + spread
 
     return [
-        _PADDING + max([_width(header), *(width(row.cells[number]) for row in table.rows)])
+        max([_width(header), *(width(row.cells[number]) for row in table.rows)])
         for number, header in enumerate(table.columns)
     ]
 
@@ -167,12 +189,6 @@ def _column_widths(table: Table, stacked: bool) -> list[float]:
 def _width(text: str) -> float:
     """An estimate, since the font is the user's."""
     return _LETTER * sum(2 if c == "→" else 1.5 if c.isupper() else 0.6 if c in ".,:il " else 1 for c in text)
-
-
-def _name(text: str) -> str:
-    if _width(text) <= _LONGEST_NAME:
-        return _escaped(text)
-    return rf"\parbox[t]{{{_LONGEST_NAME}pt}}{{\raggedright {_breakable(text)}\strut}}"
 
 
 def _mean(cell: Cell) -> str:

@@ -24,8 +24,8 @@ from udabench.suites.metrics import METRICS
 _ROWS_WITH_PLOTS = 4  # the best ones, beside the baseline
 _VERDICTS = {
     "better": "That gain is significant",
-    "unclear": "These tasks cannot tell that from chance",
-    "too few tasks": "There are too few tasks to test that",
+    "unclear": "On these tasks, that gain is not significant",
+    "too few tasks": "There are too few tasks to test that gain",
 }
 
 
@@ -86,11 +86,8 @@ def _section(table: Table, baseline: str | None) -> dict[str, Any]:
 
 def _finding(table: Table, ranking: Sequence[Row], baseline: str | None) -> str:
     best, run = ranking[0], table.sample
-    average, metric = (
-        (cells := [row.cells[len(table.tasks)] for row in ranking])[0].text,
-        METRICS[run.metric].title,
-    )
-    tied = [row.label for row, cell in zip(ranking, cells, strict=True) if cell.text == average]
+    average, metric = best.cells[len(table.tasks)].text, METRICS[run.metric].title
+    tied = [row.label for row in ranking if row.cells[len(table.tasks)].text == average]
     has = f"{first_few(tied, 3)} tie for" if len(tied) > 1 else f"{best.label} has"
     score = f"the highest {metric}, {average}%" if len(ranking) > 1 else f"an average {metric} of {average}%"
     finding = f"On {run.suite}, {has} {score}."
@@ -99,9 +96,7 @@ def _finding(table: Table, ranking: Sequence[Row], baseline: str | None) -> str:
     if (base := baseline_of(table, baseline)).label in tied:
         return f"{finding} No method gains over this baseline."
     found = next(each for each in compare(table, baseline) if each.label == best.label)
-    return (
-        f"{finding} {best.label} is {found.gain:.1f} points above {base.label}. {_VERDICTS[found.verdict]}."
-    )
+    return f"{finding} That is {found.gain:.1f} points above {base.label}. {_VERDICTS[found.verdict]}."
 
 
 def _overall_finding(overview: Table) -> str:

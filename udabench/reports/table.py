@@ -1,6 +1,7 @@
 """The comparison table, before any format: a row a method, a column a task."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -267,9 +268,10 @@ def _mark_best(rows: list[Row]) -> list[Row]:
 
 
 def _abbreviations(domains: Collection[str]) -> dict[str, str]:
-    """Initials where they tell the domains apart, else up to three letters, else the names."""
-    for length in (1, 2, 3):
-        short = {domain: domain[:length].capitalize() for domain in domains}
+    """Initials where they tell the domains apart, else up to three letters or a number, else the names."""
+    starts = [{domain: domain[:length].capitalize() for domain in domains} for length in (1, 2, 3)]
+    numbered = {domain: re.sub(r"(?<=.)\D+(?=\d+$)", "", domain).capitalize() for domain in domains}
+    for short in (*starts, numbered) if all(domain[-1].isdigit() for domain in domains) else starts:
         if len(set(short.values())) == len(domains) and all(map(str.isalnum, short.values())):
             return short
     return {domain: domain for domain in domains}
