@@ -2,9 +2,11 @@
 
 import json
 import random
+import sys
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from multiprocessing import active_children
 from pathlib import Path
 
 import numpy as np
@@ -493,6 +495,15 @@ def test_workers_fine_tune_with_a_backbone_from_a_plugin_file(pets):
 )
 def test_what_cannot_be_fine_tuned_is_refused(pets, toy, options, message):
     assert message in cli("run", "dann:finetune=all", *ON_TINY, *options, code=2).stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="feeders are forked")
+def test_feeders_change_no_result_and_end_with_their_stage(pets, monkeypatch):
+    method, before = METHODS["fixmatch"](finetune="all", steps=3, batch_size=8), set(active_children())
+    alone = method.fit(tuning_task(method)).state_dict()
+    monkeypatch.setattr("udabench.finetuning.images.feeders_for", lambda device: 2)
+    torch.testing.assert_close(method.fit(tuning_task(method)).state_dict(), alone, rtol=0, atol=0)
+    assert set(active_children()) <= before
 
 
 def test_a_fit_of_its_own_is_refused(pets):

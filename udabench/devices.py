@@ -74,14 +74,14 @@ def has_bfloat16(device: torch.device) -> bool:
 
 
 def laid_out(tensor: torch.Tensor) -> torch.Tensor:
-    """Images and kernels get their channels last in memory, where convolutions are fastest."""
-    layout = torch.channels_last if tensor.dim() == 4 else torch.contiguous_format
-    return tensor.contiguous(memory_format=layout)
+    """Images get their channels last in memory, where convolutions are fastest."""
+    return tensor.to(memory_format=torch.channels_last if tensor.dim() == 4 else torch.contiguous_format)
 
 
 def lay_out_weights(network: torch.nn.Module) -> None:
     for weight in network.parameters():
-        weight.data = laid_out(weight.data)
+        if weight.dim() == 4:
+            weight.data = weight.data.contiguous(memory_format=torch.channels_last)
 
 
 def single_threaded() -> AbstractContextManager[None]:

@@ -54,7 +54,7 @@ class Encoder:
         batches = [rows[start : start + self._batch_size] for start in range(0, len(rows), self._batch_size)]
         decode = partial(self._decode, images)
         with single_threaded():
-            if feeders := min(feeders_for(self._device), len(batches) // _BATCHES_WORTH_A_FEEDER):
+            if (feeders := min(feeders_for(self._device), len(batches) // _BATCHES_WORTH_A_FEEDER)) > 1:
                 yield from starmap(self._encode, fed(decode, batches, feeders))
             else:
                 pool = joblib.Parallel(-1, backend="threading", return_as="generator", batch_size=1)

@@ -1,30 +1,36 @@
 """Keeping a GPU supplied with images. Threads cannot, since they hold up the one that drives it."""
 
 import gc
+import multiprocessing
 import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeVar
 
 import joblib
 import torch
 from torch.utils.data import DataLoader, Dataset
 
+from udabench.console import warn_once
 from udabench.errors import UdabenchError
 from udabench.plugins.reads import unwatched
 
 Order = TypeVar("Order")
 Prepared = TypeVar("Prepared")
 
+_SHARED_MEMORY = Path("/dev/shm")  # only Linux has it
 _SHARED_BYTES_A_FEEDER = 2**28  # for the batches that it has ready
 
 
 def feeders_for(device: torch.device) -> int:
     """How many processes may prepare its images. They are forked, so that any transform will do."""
-    if device.type != "cuda" or sys.platform != "linux":
+    if device.type != "cuda" or not _SHARED_MEMORY.is_dir() or multiprocessing.current_process().daemon:
         return 0
-    return min(joblib.cpu_count(), shutil.disk_usage("/dev/shm").free // _SHARED_BYTES_A_FEEDER)
+    if not (room := shutil.disk_usage(_SHARED_MEMORY).free // _SHARED_BYTES_A_FEEDER):
+        warn_once(f"{_SHARED_MEMORY} is too small to keep the GPU supplied. In Docker, pass --shm-size 8g.")
+    return min(joblib.cpu_count(), room)
 
 
 def fed(prepare: Callable[[Order], Prepared], orders: Iterable[Order], feeders: int) -> Iterator[Prepared]:
@@ -36,12 +42,13 @@ def fed(prepare: Callable[[Order], Prepared], orders: Iterable[Order], feeders: 
         num_workers=feeders,
         collate_fn=_as_it_is,
         pin_memory=torch.cuda.is_initialized(),
+        worker_init_fn=_write_directly,
         multiprocessing_context="fork",
         generator=torch.Generator(),  # or it would draw from the run's
     )
     gc.freeze()  # a feeder must not free what its parent has on the GPU
     try:
-        with unwatched():
+        with unwatched(), torch.device("cpu"):
             return map(_unless_failed, iter(loader))
     finally:
         gc.unfreeze()
@@ -56,6 +63,11 @@ class _Preparing(Dataset):
             return self.prepare(order)
         except UdabenchError as error:  # raised here, it would get a traceback for a message
             return error
+
+
+def _write_directly(feeder: int) -> None:
+    """A progress bar stands in for both streams, and its lock may have been held at the fork."""
+    sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
 
 
 def _as_it_is(prepared: Any) -> Any:

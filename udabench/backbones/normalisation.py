@@ -27,7 +27,7 @@ def as_bytes(transform: Transform) -> Transform:
 
 
 def normalised(images: Tensor, transform: Transform) -> Tensor:
-    """Make up for what `as_bytes` left out, with the same arithmetic, for a batch on any device."""
+    """Make up for what `as_bytes` left out, for a batch on any device."""
     if images.dtype != torch.uint8 or not _can_be_put_off(transform):
         return images
     last = steps_of(transform)[-1]

@@ -24,6 +24,7 @@ from udabench.plugins.reads import unwatched
 KEPT_BYTES = 2**30  # of decoded images
 
 _DECODING_THREADS = 8
+_LEAST_FEEDERS = 2  # one is slower than the threads
 
 
 class Pick(NamedTuple):
@@ -70,11 +71,14 @@ class ImageLoader:
         self._device = device
 
     def load(self, picks: Sequence[Pick]) -> Tensor:
-        return self._finished(self._batch(picks))
+        if self._device.type == "cpu":  # whose cores all train
+            return self._finished(self._batch(picks))
+        with ThreadPoolExecutor(_DECODING_THREADS) as pool:
+            return self._finished(torch.stack(list(pool.map(self._view, picks))))
 
     def stream(self, batches: Iterable[Sequence[Pick]], feeders: int) -> Iterator[Callable[[], Tensor]]:
         """For each batch, a function that gives it. Without feeders, one that is skipped costs nothing."""
-        if not (feeders := min(feeders, feeders_for(self._device))):
+        if (feeders := min(feeders, feeders_for(self._device))) < _LEAST_FEEDERS:
             return (partial(self.load, picks) for picks in batches)
         return (partial(self._finished, batch) for batch in fed(self._batch, batches, feeders))
 

@@ -67,6 +67,11 @@ class Feed:
         views = self._views.of_each_kind(rows, next(self._versions)) if self._views else {}
         return Rows(self._features[rows], notes, views, self._images.next() if self._images else {})
 
+    def close(self) -> None:
+        """End any processes that prepare its images."""
+        if self._images:
+            self._images.close()
+
     def _draw(self) -> Iterator[np.ndarray]:
         """The rows of many batches at a time."""
         generators = map(np.random.default_rng, self._seeds)

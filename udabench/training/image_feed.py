@@ -37,6 +37,9 @@ class ImageFeed:
             for kind, coming in zip(_KINDS, copies, strict=True)
         }
 
+    def close(self) -> None:
+        self._streams.clear()
+
     def _inputs(self, kind: str, draw: int, coming: Iterator[tuple[int, np.ndarray]]) -> Tensor:
         if kind not in self._streams or draw < self._streams[kind][0]:
             self._streams[kind] = draw, self._backbone.inputs(starmap(partial(self._picks, kind), coming))

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from copy import deepcopy
 from functools import partial
 from typing import TypeVar
@@ -113,23 +113,24 @@ class Loop:
             source.next(), target.next()
         progress = torch.arange(stage.steps, device="cpu").to(self._tasks[0].source_features) / stage.steps
 
-        for step in range(first, stage.steps):
-            if stage.refresh and stage.refreshes_at(step):
-                self.on_whole_domains(partial(_refresh, stage.refresh))
-                source.reload_notes()
-                target.reload_notes()
-            for turn, update in enumerate(stage.updates):
-                if turn == 0 or update.fresh:
-                    rows = source.next(), target.next()
-                parts = self._backward(update, rows, progress[step], step)
-                for part, rule in update.trains.items():
-                    optimizers[part, rule].step(parts[part], step / stage.steps)
-            self._runs.move_teacher()
-            self.history.steps += 1
-            if step % _STEPS_BETWEEN_CHECKS == 0 or step == stage.steps - 1:
-                self.history.check_finite()
-                self._runs.check_alike()
-            yield step + 1
+        with closing(source), closing(target):
+            for step in range(first, stage.steps):
+                if stage.refresh and stage.refreshes_at(step):
+                    self.on_whole_domains(partial(_refresh, stage.refresh))
+                    source.reload_notes()
+                    target.reload_notes()
+                for turn, update in enumerate(stage.updates):
+                    if turn == 0 or update.fresh:
+                        rows = source.next(), target.next()
+                    parts = self._backward(update, rows, progress[step], step)
+                    for part, rule in update.trains.items():
+                        optimizers[part, rule].step(parts[part], step / stage.steps)
+                self._runs.move_teacher()
+                self.history.steps += 1
+                if step % _STEPS_BETWEEN_CHECKS == 0 or step == stage.steps - 1:
+                    self.history.check_finite()
+                    self._runs.check_alike()
+                yield step + 1
 
     def _backward(self, update: Update, rows: tuple[Rows, Rows], progress: Tensor, step: int) -> dict:
         """Give gradients to the parameters that the update trains, and return those by part."""
