@@ -73,7 +73,7 @@ def test_a_narrow_page_needs_graphicx():
 
 @needs_latex
 def test_any_name_compiles_as_text():
-    odd = r"[*]\input{x}$&#%_^~<|> λ=α×2"
+    odd = r"[*]\input{x}$&#%_^~<|> λ=α×2 Δ−Λ≥"
     results = results_of([(odd, "b"), ("b", odd)], suite=odd)
     laid_out = results.arranged(names={"deep-coral": odd}, groups={odd: "deep-coral"})
     assert faults(laid_out.format("latex", baseline="source-only")) == []

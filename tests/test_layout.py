@@ -64,7 +64,7 @@ def test_a_layout_shows_in_every_format_and_changes_no_figure(rows, format_):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["--name", "Ours=bjda"], "Unknown row 'Ours'"),
+        (["--name", "Ours=bjda"], "Unknown row among the runs 'Ours'"),
         (["--name", "bjda"], "ROW=NAME"),
         (["--name", "dann="], "cannot be empty"),
         (["--name", "dann=cdan"], "Two rows"),
@@ -94,6 +94,9 @@ def test_a_study_lays_out_its_tables_and_the_command_line_adds_to_that(toy):
     study = 'suites = "toy"\nseeds = 1\nmethods = ["1nn", "linear"]\n[table]\n'
     Path("s.toml").write_text(study + 'names = { linear = "Ours" }\norder = ["linear"]\nhide = "time"')
     assert first_column("--name", "1nn=NN", command=("run", "s.toml", "--jobs", 1)) == ["Ours", "NN"]
+    assert all(
+        run["a_distance"] for run in runs("s.toml", "--column", "a-distance") if run["label"] == "Ours"
+    )
     for line, message in {'name = "x"': "names", "order = [1]": "as text", 'names = "x"': "must map"}.items():
         Path("s.toml").write_text(study + line)
         assert message in cli("run", "s.toml", code=2).stderr
@@ -145,8 +148,28 @@ def test_the_overview_counts_each_suite_once_and_ranks_only_complete_rows():
     table = cli("report", "--suite", "two", "--suite", "one", "--overview", "--format", "markdown").stdout
     assert "| y | 1.9 | +5.0 | -5.0 | -5.0 | -5.0 | +15.0 |" in table
     assert udabench.report(methods=["x", "y"]).overview("y").gain.tolist() == [5, 0]
-    assert "one: There is no source-only" in cli("report", "--method", "x", "--overview", code=2).stderr
-    assert "Over all suites, x has the best mean rank, 1.8" in cli("report", "--format", "html").stdout
+    assert (
+        "source-only lacks results on one, two" in cli("report", "--method", "x", "--overview", code=2).stderr
+    )
+    assert (
+        "Of the methods that ran everywhere, x has the best mean rank, 1.8"
+        in cli("report", "--format", "html").stdout
+    )
+
+
+def test_a_name_means_the_same_rows_in_every_table(rows):
+    for record in records("bjda", [[1], [2]], suite="t", changes={"lr": 0.01, "weight": 0.0}):
+        Store.of("t").save(replace(record, key=f"t{record.key}"), {})
+    assert first_column("--name", "bjda=Ours", command=["report"])[-1] == "Ours:lr=0.01,weight=0.0"
+
+
+def test_an_overview_leaves_out_a_suite_without_the_baseline_and_claims_nothing_for_one_row():
+    store("one", source_only=[50, 50], x=[90, 90])
+    store("two", source_only=[20, 30], y=[90, 90])
+    store("three", x=[40, 50])
+    text = cli("report", "--overview", "--name", "source-only=ERM", "--format", "markdown").stdout
+    assert all(part in text for part in ("gain over ERM", "lacks results there: three"))
+    assert "best mean rank" not in cli("report", "--format", "html").stdout
 
 
 def test_a_page_opens_with_its_finding(rows):
@@ -155,11 +178,11 @@ def test_a_page_opens_with_its_finding(rows):
         return re.search(r"<body>\s*<section>\s*<h1.*?>(.*?)</h1>", page)[1]
 
     assert finding() == (
-        "On s, bjda has the highest accuracy, 85.0%. That is 30.0 points above source-only. "
+        "On s with f, bjda has the highest accuracy, 85.0%. That is 30.0 points above source-only. "
         "There are too few tasks to test that gain."
     )
-    assert finding("dann", "cdan") == "On s, cdan has the highest accuracy, 65.0%."
-    assert finding("source-only") == "On s, source-only has an average accuracy of 55.0%."
+    assert finding("dann", "cdan") == "On s with f, cdan has the highest accuracy, 65.0%."
+    assert finding("source-only") == "On s with f, source-only has an average accuracy of 55.0%."
 
 
 def test_a_run_takes_a_star(toy):

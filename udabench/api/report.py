@@ -1,6 +1,7 @@
 """`udabench report`."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 
 from udabench.arguments import listed
 from udabench.errors import UdabenchError, UsageError
@@ -55,13 +56,15 @@ def report(
     suites = [name_with_shots(name, shots) for name in dict.fromkeys(listed(suite))]
     tasks, methods = listed(tasks), listed(methods)
     if len(suites) != 1:
-        if tasks or published or (not suites and (shots or backbone)):
-            raise UsageError(
-                "Name a suite to choose its backbone or shots, and only one for tasks or published rows."
-            )
-        if not (suites := suites or stored_suites()):
-            raise UdabenchError("There are no results here. Make some with `udabench run`.")
+        if tasks or published or (shots and not suites):
+            raise UsageError("To choose tasks, shots or published rows, name one suite.")
         records = [record for name in suites for record in current_records(name, backbone)]
+        for name in () if suites else stored_suites():
+            with suppress(UsageError):  # it lacks the backbone
+                records += current_records(name, backbone)
+        if not records:
+            on = f" on {backbone}" if backbone else ""
+            raise UdabenchError(f"There are no results{on} here. Make some with `udabench run`.")
         return Results(narrowed(of_methods(records, methods), (), seeds), metric=metric)
     (suite,) = suites
     if not published:

@@ -1,7 +1,7 @@
 """`udabench run experiment.toml`: a whole study from one file. `docs/selection.md` describes it."""
 
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import product
 from pathlib import Path
 from typing import Any, Unpack, cast
@@ -9,6 +9,7 @@ from typing import Any, Unpack, cast
 from udabench.arguments import group_by, listed
 from udabench.errors import UsageError, refuse_unknown
 from udabench.methods.settings import defaults_of
+from udabench.records import SIDE_FILES
 from udabench.reports.layout import Layout
 from udabench.reports.results import Results
 from udabench.runs.setup import Options, Setup, check_baseline
@@ -23,21 +24,22 @@ _KEYS = {"run": _RUN_KEYS, "sweep": _RUN_KEYS | {"grid": dict, "budget": int, "s
 _EXPECTED = {list: "a name or a list of names", int: "a whole number", dict: "a table", str: "text"}
 
 
-def run_experiment(file: str | Path, **options: Unpack[Options]) -> Results:
+def run_experiment(file: str | Path, *, keep: Iterable[str] = (), **options: Unpack[Options]) -> Results:
     """Check every `[[run]]` and `[[sweep]]` of a study, and then do the runs that are missing.
 
     Parameters
     ----------
     file : path
         A TOML file, as `docs/selection.md` describes it.
-    **options : as for `run`
+    keep, **options : as for `run`
         They replace the file's values, except that settings and plugins are added to the file's.
 
     Returns
     -------
     Results
     """
-    file = Path(file)
+    file, keep = Path(file), listed(keep)
+    refuse_unknown("side file", keep, SIDE_FILES)
     try:
         study = tomllib.loads(file.read_text("utf-8-sig"))
         layout = Layout().changed(**_checked_table(study.pop("table", {})))
@@ -52,8 +54,7 @@ def run_experiment(file: str | Path, **options: Unpack[Options]) -> Results:
         raise UsageError(f"Cannot read {file}: {error.strerror}.") from error
     except (ValueError, UsageError) as error:
         raise UsageError(f"{file}: {error}") from error
-    keep = ["embedding"] if "a-distance" in layout.columns else []
-    outcomes = [step.run(keep=keep) for step in steps]
+    outcomes = [step.run(keep=[*keep, *layout.side_files]) for step in steps]
     records = {record.key: record for records, _ in outcomes for record in records}
     failed_trials = [trial for _, trials in outcomes for trial in trials]
     inputs = [file, *(path for step in steps for path in step.setup.inputs)]

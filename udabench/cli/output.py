@@ -3,7 +3,7 @@
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from udabench.console import say
-from udabench.errors import first_few
+from udabench.errors import UsageError, first_few
 from udabench.records.row_names import DEFAULT_BASELINE, label
 from udabench.reports import ENDINGS
 from udabench.writing import check_output, write
@@ -48,6 +48,8 @@ class Output:
     @classmethod
     def taken_from(cls, choices: dict[str, Any], *inputs: str) -> "Output":
         """Remove `options.output` from a command's choices, and check the file before any work is done."""
+        from udabench.reports.layout import Layout
+
         stats, baseline, format_, file = map(choices.pop, ("stats", "baseline", "format_", "output"))
         if file:
             from udabench.features.imported import known_data_files
@@ -58,15 +60,24 @@ class Output:
             protected = chain(inputs, choices.get("plugins", ()), known_data_files(file))
             check_output(file, [*endings, ".txt"], protected)
             format_ = format_ or ENDINGS.get(file.suffix.lower())
-        layout = {key: choices.pop(key) for key in ("names", "order", "groups", "sort", "hide", "columns")}
+        layout = {key.name: choices.pop(key.name) for key in fields(Layout)}
+        Layout().changed(**layout)  # checks all that it can without the rows
         baseline = baseline or (DEFAULT_BASELINE if stats else None)
         return cls(format_ or "table", file, baseline, choices.pop("overview"), layout)
 
+    @property
+    def side_files(self) -> tuple[str, ...]:
+        from udabench.reports.layout import Layout
+
+        return tuple(Layout().changed(**self.layout).side_files)
+
     def show(self, results: "Results") -> None:
         """Print or save the results, and name each cause of failure once."""
-        text = results.arranged(**self.layout).format(
-            self.format, not self.file, self.baseline, self.overview
-        )
+        try:
+            arranged = results.arranged(**self.layout)
+            text = arranged.format(self.format, not self.file, self.baseline, self.overview)
+        except UsageError as refusal:
+            raise UsageError(f"{refusal} The runs are stored, and will not be done again.") from refusal
         if self.file:
             write(self.file, text.encode(), results.inputs)
         else:

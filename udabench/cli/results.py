@@ -29,12 +29,12 @@ def run(methods: tuple[str, ...], suite: str | None, keep: tuple[str, ...], **ch
     """
     output = Output.taken_from(choices, *methods)
     choices["baseline"] = output.baseline
+    keep += output.side_files
     if any(method.endswith(".toml") and "=" not in method for method in methods):
-        if suite or keep or len(methods) > 1:
-            raise click.UsageError("An experiment file stands alone, without methods, --suite or --keep.")
-        results = udabench.run_experiment(methods[0], **_given(choices))
+        if suite or len(methods) > 1:
+            raise click.UsageError("An experiment file stands alone, without methods or --suite.")
+        results = udabench.run_experiment(methods[0], keep=keep, **_given(choices))
     elif suite:
-        keep += ("embedding",) * ("a-distance" in output.layout["columns"])
         results = udabench.run(methods, suite, keep=keep, **_given(choices))
     else:
         raise click.UsageError("Missing option '--suite'.")
@@ -74,6 +74,8 @@ def sweep(grid: tuple[str, ...], **choices: Any) -> None:
     if len(axes := parse_assignments(grid)) < len(grid):
         raise click.UsageError("Give each setting one --grid, with all of its values: lr=0.003,0.01.")
     output = Output.taken_from(choices)
+    if output.side_files:
+        raise click.UsageError("A sweep keeps no embeddings, so its rows have no A-distance.")
     results = udabench.sweep(grid=axes, baseline=output.baseline, **_given(choices))
     output.show(results)
     sys.exit(1 if results.failed else 0)

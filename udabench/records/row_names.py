@@ -50,6 +50,17 @@ def search_of(record: Record) -> str:
     return f" {assignments(grid, ' ')}" + (f", {budget} drawn" if budget else "")
 
 
+def identity(record: Record) -> str:
+    """What makes a row the same in two suites, whose recipes may differ."""
+    return label(record) + (search_of(record) if record.selection else "")
+
+
+def chosen_name(shown: str, record: Record) -> str:
+    """The name that a user gave a sweep's row. It is empty if the label is the row's own."""
+    name = unmarked(shown).partition(" (")[0]
+    return "" if name.partition(":")[0] == record.method else name
+
+
 def unmarked(name: str) -> str:
     for mark in (" †", IDLE_MARK, NAMES_MARK, TUNED_MARK, OUTDATED_MARK):
         name = name.replace(mark, "")

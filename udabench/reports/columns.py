@@ -28,7 +28,7 @@ class Column:
         """As a mean over the runs that Avg covers."""
         cells = [self._cell(row, table) for row in table.rows]
         rows = [replace(row, cells=[*row.cells, cell]) for row, cell in zip(table.rows, cells, strict=True)]
-        lacking = any(row.records and row.cells[-1].mean is None for row in rows)
+        lacking = any(table.average(row) is not None and row.cells[-1].mean is None for row in rows)
         note = f"{self.note} {self.if_lacking}" if lacking else self.note
         return replace(table, columns=[*table.columns, self.header], rows=rows, notes=[*table.notes, note])
 

@@ -24,7 +24,9 @@ _GREEK = {
 _ESCAPES = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {letter: f"$\\{name}$" for letter, name in _GREEK.items()}
-    | {"ο": "o", "λ": r"$\lambda$", "×": r"$\times$", "→": r"$\rightarrow$", "±": r"$\pm$"}
+    | {letter: f"$\\{_GREEK[letter.lower()].capitalize()}$" for letter in "ΓΔΘΞΠΣΦΨΩ"}
+    | {"−": "$-$", "≤": r"$\leq$", "≥": r"$\geq$", "≈": r"$\approx$", "∞": r"$\infty$"}
+    | {"ο": "o", "λ": r"$\lambda$", "Λ": r"$\Lambda$", "×": r"$\times$", "→": r"$\rightarrow$", "±": r"$\pm$"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}"}
     | {"†": r"$\dagger$", "‡": r"$\ddagger$", "§": r"\S{}", "¶": r"\P{}"}
@@ -149,9 +151,9 @@ def _block(table: Table, row: Row, domains: Sequence[str], short: Sequence[str],
         return f"{fmean(means):.1f}" if len(means) == len(cells) else NOTHING
 
     of = dict(zip(table.tasks, row.cells, strict=False))
-    average, *others = row.cells[len(table.tasks) :]
-    facts = [f"{name} {cell.text}" for name, cell in zip(table.columns[-len(others) :], others, strict=False)]
-    facts = [fact for fact in [*row.heads[: len(table.head_column)], *facts] if not fact.endswith(NOTHING)]
+    (_, average), *others = list(zip(table.columns, row.cells, strict=True))[len(table.tasks) :]
+    facts = row.heads if table.head_column else []
+    facts += [f"{name} {cell.text}" for name, cell in others if cell.text != NOTHING]
     title = _breakable(", ".join([f"{row.group}: {row.label}" if row.group else row.label, *facts]))
     span = len(domains) + 2
     top = rf"\multicolumn{{{span}}}{{l}}{{\parbox[b]{{{width:.0f}pt}}{{\raggedright {title}}}}} \\"

@@ -13,6 +13,7 @@ from udabench.records.row_names import (
     SOURCE_ONLY,
     TUNED_MARK,
     assignments,
+    chosen_name,
     unmarked,
 )
 from udabench.suites.suite import SOURCE_FREE
@@ -20,12 +21,12 @@ from udabench.suites.suite import SOURCE_FREE
 Rows = Mapping[str, Sequence[Record]]  # by label
 
 
-def row_notes(rows: Rows) -> list[str]:
+def row_notes(rows: Rows, timed: bool) -> list[str]:
     return [
         *fine_tuning_notes(rows),
         *_class_names(rows),
         *_idle_terms(rows),
-        *_searches(rows),
+        *_searches(rows, timed),
         *_choices(rows),
         *_budgets(rows),
         *_lengths(rows),
@@ -82,19 +83,20 @@ def _idle_terms(rows: Rows) -> Iterator[str]:
         yield f"{IDLE_MARK.strip()} {meaning}: {'; '.join(findings)}."
 
 
-def _searches(rows: Rows) -> Iterator[str]:
+def _searches(rows: Rows, timed: bool) -> Iterator[str]:
     """What each sweep tried."""
     sentences = []
     sizes = set()
     for label, (first, *_) in rows.items():
         if selection := first.selection:
             tried = f"{selection['candidates']} {'random settings' if selection['budget'] else 'settings'}"
-            method = first.method if label.startswith(first.method) else unmarked(label).partition(" (")[0]
+            method = chosen_name(label, first) or first.method
             sentences.append(f"{method} tried {tried} of {assignments(selection['grid'], ' and ')}.")
         if not first.uses_target_labels and (selection or first.method != SOURCE_ONLY):
             sizes.add(selection.get("candidates", 1))
     if sentences:
-        sentences.append("Each task and seed chooses for itself, and its Time covers all of its candidates.")
+        time = ", and its Time covers all of its candidates" if timed else ""
+        sentences.append(f"Each task and seed chooses for itself{time}.")
         if any(SOURCE_FREE in first.remarks for first, *_ in rows.values()):
             sentences.append("Unlike the methods, the validators had the source beside the target.")
         if len(sizes) > 1:

@@ -1,26 +1,27 @@
 """One table across suites: which method to use. Each suite and backbone counts once."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from statistics import fmean
 
 import numpy as np
 
 from udabench.arguments import group_by
-from udabench.errors import UsageError
+from udabench.errors import UsageError, first_few
 from udabench.records.datasets import on_development_data
 from udabench.records.record import Record
 from udabench.records.row_names import (
     DEFAULT_BASELINE,
     SOURCE_ONLY,
     assignments,
-    label,
-    search_of,
+    identity,
     shared_changes,
+    unmarked,
 )
 from udabench.reports.notes import outdated_notes, row_notes
-from udabench.reports.statistics import baseline_of, complete_rows, mean_ranks
-from udabench.reports.table import NOTHING, Cell, Row, Table, labels_of
+from udabench.reports.statistics import baseline_of, complete_rows, mean_ranks, number
+from udabench.reports.table import Cell, Names, Row, Table, labels_of
 from udabench.suites.metrics import METRICS
 
 
@@ -36,95 +37,102 @@ class Standing:
     worst: float | None = None
 
 
-def standings(
-    tables: Sequence[Table], baseline: str, names: Mapping[str, str]
-) -> list[tuple[Standing, list[Record]]]:
-    """Best first, each with its runs."""
-    suites = _by_title(tables)
-    scores: dict[tuple[str, str], np.ndarray] = {}  # by method and suite, on each task
-    records: list[Record] = []
-    for title, table in suites.items():
-        for row, tasks in zip(*complete_rows(table), strict=True):
-            scores[_identity(row.records[0]), title] = tasks
-            records += row.records
-    bases = {title: _baseline_average(table, baseline) for title, table in suites.items()}
-    groups = group_by(records, _identity)
-    methods = [_identity(group[0]) for group in groups]
-    rivals = [method for method in methods if all((method, title) in scores for title in suites)]
-    ranks = [mean_ranks(np.array([scores[m, title] for m in rivals])) for title in suites if rivals]
-    found = []
-    for method, name, group in zip(methods, labels_of(groups, _shared(groups), names), groups, strict=True):
-        gains = {t: float(scores[method, t].mean() - bases[t]) for t in suites if (method, t) in scores}
-        if method not in rivals:
-            found.append((Standing(name, gains), group))
-            continue
-        rank = fmean(each[rivals.index(method)] for each in ranks)
-        others = [gain for title, gain in gains.items() if not on_development_data(suites[title].sample)]
-        figures = fmean(gains.values()), fmean(others) if others else None, min(gains.values())
-        found.append((Standing(name, gains, rank, *figures), group))
-    return sorted(found, key=lambda each: (each[0].mean_rank or np.inf, -fmean(each[0].gains.values())))
+class Overview:
+    """Of the tables that have a complete baseline."""
 
+    def __init__(self, tables: Sequence[Table], baseline: str, names: Names) -> None:
+        titled = _by_title(tables)
+        self._bases: dict[str, Row] = {}
+        for title, table in titled.items():
+            with suppress(UsageError):
+                if table.average(base := baseline_of(table, baseline)) is not None:
+                    self._bases[title] = base
+        self._suites = {title: titled[title] for title in self._bases}
+        self._left_out = [title for title in titled if title not in self._bases]
+        self._baseline = SOURCE_ONLY if baseline == DEFAULT_BASELINE else baseline
+        if len(self._suites) < 2:
+            lack = (
+                f" {self._baseline} lacks results on {first_few(self._left_out)}." if self._left_out else ""
+            )
+            raise UsageError(f"An overview needs its baseline on two or more suites or backbones.{lack}")
+        self._scores: dict[tuple[str, str], np.ndarray] = {}  # by method and suite, on each task
+        records: list[Record] = []
+        for title, table in self._suites.items():
+            for row, scores in zip(*complete_rows(table), strict=True):
+                self._scores[identity(row.records[0]), title] = scores
+                records += row.records
+        groups = group_by(records, identity)
+        self._shared = shared_changes([group[0] for group in groups])
+        self._records = dict(zip(labels_of(groups, self._shared, names), groups, strict=True))
 
-def overview_table(tables: Sequence[Table], baseline: str, names: Mapping[str, str]) -> Table:
-    def number(value: float | None, form: str = "+z.1f") -> Cell:
-        return Cell(NOTHING if value is None else format(value, form))
+    def standings(self) -> list[Standing]:
+        """Best first."""
+        methods = {label: identity(records[0]) for label, records in self._records.items()}
+        rivals = [m for m in methods.values() if all((m, title) in self._scores for title in self._suites)]
+        scores = (np.array([self._scores[m, title] for m in rivals]) for title in self._suites if rivals)
+        ranks = list(map(mean_ranks, scores))
+        found = []
+        for label, method in methods.items():
+            gains = dict(self._gains(method))
+            if method not in rivals:
+                found.append(Standing(label, gains))
+                continue
+            rank = fmean(each[rivals.index(method)] for each in ranks)
+            others = [gain for title, gain in gains.items() if title not in self._developed]
+            figures = fmean(gains.values()), fmean(others) if others else None, min(gains.values())
+            found.append(Standing(label, gains, rank, *figures))
+        return sorted(found, key=lambda each: (each.mean_rank or np.inf, -fmean(each.gains.values())))
 
-    suites, found = _by_title(tables), standings(tables, baseline, names)
-    developed = [title for title, table in suites.items() if on_development_data(table.sample)]
-    mixed = 0 < len(developed) < len(suites)
-    rows = []
-    for each, records in found:
-        gains = [each.gain, *[each.gain_elsewhere] * mixed, each.worst, *map(each.gains.get, suites)]
-        cells = [number(each.mean_rank, ".1f"), *map(number, gains)]
-        rows.append(Row(each.label, cells, ranked=each.mean_rank is not None, records=records))
-    notes = [
-        "Rank is the mean over suites of a method's mean rank on their tasks, where 1 is best. Gain is the "
-        "mean of the suites' columns, and Worst the lowest."
-    ]
-    if not rows[-1].ranked:
-        notes.append("A row that lacks results on a suite is not ranked.")
-    if developed:
-        others = " Elsewhere is the gain on the other suites." if mixed else ""
-        notes.append(
-            f"The built-in defaults were chosen on some of the data of {', '.join(developed)}.{others}"
+    def table(self) -> Table:
+        mixed, rows = 0 < len(self._developed) < len(self._suites), []
+        for each in self.standings():
+            gains = [
+                each.gain,
+                *[each.gain_elsewhere] * mixed,
+                each.worst,
+                *map(each.gains.get, self._suites),
+            ]
+            cells = [Cell(number(each.mean_rank, ".1f")), *(Cell(number(gain)) for gain in gains)]
+            rows.append(Row(each.label, cells, each.mean_rank is not None, self._records[each.label]))
+        bases = {unmarked(row.label) for row in self._bases.values()}
+        base = bases.pop() if len(bases) == 1 else f"each suite's best {self._baseline}"
+        title = f"Mean rank and gain over {base} (points), in {len(self._suites)} comparisons"
+        columns = ["Rank", "Gain", *["Elsewhere"] * mixed, "Worst", *self._suites]
+        return Table(title, columns, rows, list(self._notes(rows, mixed)), f"{title}.")
+
+    @property
+    def _developed(self) -> list[str]:
+        return [title for title, table in self._suites.items() if on_development_data(table.sample)]
+
+    def _gains(self, method: str) -> Iterator[tuple[str, float]]:
+        for title, base in self._bases.items():
+            if (scores := self._scores.get((method, title))) is not None:
+                yield title, float(scores.mean() - self._scores[identity(base.records[0]), title].mean())
+
+    def _notes(self, rows: Sequence[Row], mixed: bool) -> Iterator[str]:
+        yield (
+            "Rank is the mean over suites of a method's mean rank on their tasks, where 1 is best. "
+            "Gain is the mean of the suites' columns, and Worst the lowest."
         )
-    for metric, titles in ((m, [t for t in suites if suites[t].sample.metric == m]) for m in METRICS):
-        if titles and metric != "accuracy":
-            notes.append(f"The score is {METRICS[metric].title} for {', '.join(titles)}.")
-    if partly := [title for title, t in suites.items() if len(t.averaged) < t.sample.suite_tasks]:
-        notes.append(f"Only some tasks count for {', '.join(partly)}.")
-    if shared := _shared([records for _, records in found]):
-        notes.append(f"Settings: {assignments(shared, ', ')}.")
-    notes += row_notes({row.label: row.records for row in rows})
-    notes += outdated_notes([record for row in rows for record in row.records])
-    base = SOURCE_ONLY if baseline == DEFAULT_BASELINE else baseline
-    title = f"Mean rank and gain over {base} (points) on {len(suites)} suites"
-    return Table(title, ["Rank", "Gain", *["Elsewhere"] * mixed, "Worst", *suites], rows, notes, f"{title}.")
+        if not rows[-1].ranked:
+            yield "A row that lacks results on a suite is not ranked."
+        if self._left_out:
+            yield f"Left out, since {self._baseline} lacks results there: {'; '.join(self._left_out)}."
+        if self._developed:
+            others = " Elsewhere is the gain on the other suites." if mixed else ""
+            yield f"The built-in defaults were chosen on data of {'; '.join(self._developed)}.{others}"
+        for titles in group_by(self._suites, lambda title: self._suites[title].sample.metric):
+            if (metric := self._suites[titles[0]].sample.metric) != "accuracy":
+                yield f"The score is {METRICS[metric].title} for {'; '.join(titles)}."
+        if partly := [title for title, t in self._suites.items() if len(t.averaged) < t.sample.suite_tasks]:
+            yield f"Only some tasks count for {'; '.join(partly)}."
+        if self._shared:
+            yield f"Settings: {assignments(self._shared, ', ')}."
+        yield from row_notes(self._records, timed=False)
+        yield from outdated_notes([record for row in rows for record in row.records])
 
 
 def _by_title(tables: Sequence[Table]) -> dict[str, Table]:
-    samples = [table.sample for table in tables if table.rows[0].records]
-    if len(samples) < 2:
-        raise UsageError("An overview needs results on two or more suites or backbones.")
-    once = len({run.suite for run in samples}) == len(samples)
-    titles = [run.suite if once else f"{run.suite}, {run.backbone}" for run in samples]
-    return dict(zip(titles, tables, strict=True))
-
-
-def _baseline_average(table: Table, baseline: str) -> float:
-    try:
-        row = baseline_of(table, baseline)
-    except UsageError as error:
-        raise UsageError(f"{table.sample.suite}: {error}") from error
-    if (average := table.average(row)) is None:
-        raise UsageError(f"The baseline {row.label} lacks results on some tasks of {table.sample.suite}.")
-    return average
-
-
-def _identity(record: Record) -> str:
-    """What makes a row the same in two suites, whose recipes may differ."""
-    return label(record) + (search_of(record) if record.selection else "")
-
-
-def _shared(groups: Sequence[Sequence[Record]]) -> dict:
-    return shared_changes([group[0] for group in groups])
+    with_runs = [table for table in tables if table.rows[0].records]
+    once = len({table.sample.suite for table in with_runs}) == len(with_runs)
+    return {t.sample.suite if once else f"{t.sample.suite}, {t.sample.backbone}": t for t in with_runs}

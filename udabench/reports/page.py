@@ -17,7 +17,7 @@ from udabench.records.record import ORACLE
 from udabench.records.row_names import DEFAULT_BASELINE, as_typed
 from udabench.reports.figures import KINDS, comparison, runs, sweeps
 from udabench.reports.figures.style import as_bytes, style
-from udabench.reports.statistics import baseline_of, compare, comparison_table, complete_rows
+from udabench.reports.statistics import baseline_of, compare, comparison_table, complete_rows, task_count
 from udabench.reports.table import Row, Table, planned_seeds
 from udabench.suites.metrics import METRICS
 
@@ -61,37 +61,40 @@ def command(row: Row) -> str:
 
 
 def _section(table: Table, baseline: str | None) -> dict[str, Any]:
-    tables, base = [table], None
-    with suppress(*() if baseline else (UsageError,)):  # by default, there may be nothing to compare with
-        tables.append(comparison_table(table, baseline := baseline or DEFAULT_BASELINE))
-        base = baseline
+    tables, baseline = [table], baseline or _usual_baseline(table)
     ranking = sorted(complete_rows(table)[0], key=lambda row: -(table.average(row) or 0))
-    bases = [baseline_of(table, base)] if base else []
+    bases, first_task = [baseline_of(table, baseline)] if baseline else [], table.averaged[:1]
     leaders = [*bases, *(row for row in ranking[:_ROWS_WITH_PLOTS] if row not in bases)]
     figures = _images([comparison.ranks, comparison.time], table)
-    figures += [
-        image for row in table.rows if row.ranked for image in _images([sweeps.sweep], [row], table.tasks)
-    ]
-    figures += _images([runs.curves, runs.weights], leaders, table.averaged[:1])
-    figures += _images(
-        [runs.confusion], [row for row in leaders if row in (*bases, ranking[0])], table.averaged[:1]
-    )
+    for row in (row for row in table.rows if row.ranked):
+        figures += _images([sweeps.sweep], [row], table.tasks)
+    figures += _images([runs.curves, runs.weights], leaders, first_task)
+    figures += _images([runs.confusion], [row for row in leaders if row in bases + ranking[:1]], first_task)
     return {
-        "finding": _finding(table, ranking, base) if ranking else "",
-        "tables": tables,
+        "tables": [*tables, comparison_table(table, baseline)] if baseline else tables,
+        "finding": _finding(table, ranking, baseline) if ranking else "",
         "figures": figures,
         "rows": [_details(row) for row in table.rows if row.records],
     }
+
+
+def _usual_baseline(table: Table) -> str | None:
+    with suppress(UsageError):
+        if table.average(baseline_of(table, DEFAULT_BASELINE)) is not None:
+            return DEFAULT_BASELINE
+    return None
 
 
 def _finding(table: Table, ranking: Sequence[Row], baseline: str | None) -> str:
     best, run = ranking[0], table.sample
     average, metric = best.cells[len(table.tasks)].text, METRICS[run.metric].title
     tied = [row.label for row in ranking if row.cells[len(table.tasks)].text == average]
-    has = f"{first_few(tied, 3)} tie for" if len(tied) > 1 else f"{best.label} has"
-    score = f"the highest {metric}, {average}%" if len(ranking) > 1 else f"an average {metric} of {average}%"
-    finding = f"On {run.suite}, {has} {score}."
-    if not baseline or len(ranking) == 1:
+    part = f"{task_count(table)} of " if len(table.averaged) < run.suite_tasks else ""
+    where = f"On {part}{run.suite} with {run.backbone}"
+    if len(ranking) == 1:
+        return f"{where}, {best.label} has an average {metric} of {average}%."
+    finding = f"{where}, {_leading(tied)} the highest {metric}, {average}%."
+    if not baseline:
         return finding
     if (base := baseline_of(table, baseline)).label in tied:
         return f"{finding} No method gains over this baseline."
@@ -100,11 +103,17 @@ def _finding(table: Table, ranking: Sequence[Row], baseline: str | None) -> str:
 
 
 def _overall_finding(overview: Table) -> str:
-    best = overview.rows[0]
-    if not best.ranked:
+    ranks = {row.label: row.cells[0].text for row in overview.rows if row.ranked}
+    if len(ranks) < 2:
         return ""
-    rank, gain, *_ = (cell.text for cell in best.cells)
-    return f"Over all suites, {best.label} has the best mean rank, {rank}, with a mean gain of {gain} points."
+    best = min(ranks.values(), key=float)
+    rivals = "Overall" if len(ranks) == len(overview.rows) else "Of the methods that ran everywhere"
+    tied = [label for label in ranks if ranks[label] == best]
+    return f"{rivals}, {_leading(tied)} the best mean rank, {best}."
+
+
+def _leading(labels: Sequence[str]) -> str:
+    return f"{first_few(labels, 3)} tie for" if len(labels) > 1 else f"{labels[0]} has"
 
 
 def _details(row: Row) -> dict[str, Any]:

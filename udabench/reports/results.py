@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -14,7 +15,7 @@ from udabench.records.row_names import DEFAULT_BASELINE, label
 from udabench.reports import FORMATS, formats
 from udabench.reports.columns import COLUMNS, Column
 from udabench.reports.latex import as_latex
-from udabench.reports.layout import Layout
+from udabench.reports.layout import Arrangement, Layout
 from udabench.reports.published import Published
 from udabench.reports.table import Table, build_table
 from udabench.reports.terminal import as_text
@@ -22,6 +23,8 @@ from udabench.suites.metrics import METRICS, check_metric
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from udabench.reports.overview import Overview
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,7 +47,6 @@ class Results:
     layout: Layout = field(default_factory=Layout)
 
     def __post_init__(self) -> None:
-        self.layout.check(self.records)
         if not self.metric:
             return
         refuse_unknown("metric", [self.metric], METRICS)
@@ -105,17 +107,19 @@ class Results:
         ...
         """
         changes = {"names": names, "order": order, "groups": groups, "hide": hide, "columns": columns}
-        return replace(self, layout=self.layout.changed(**changes, sort=sort))
+        layout = self.layout.changed(**changes, sort=sort)
+        layout.applied_to(self.records)  # refuses an unknown row at once
+        return replace(self, layout=layout)
 
     def tables(self) -> list[Table]:
-        layout, timed = self.layout, "time" not in self.layout.hide
-        groups = group_by(layout.shown(self.records), lambda record: (record.suite, record.backbone))
-        tables = [build_table(records, self.metric, layout.names, timed) for records in groups]
+        shown, timed = self._arrangement, "time" not in self.layout.hide
+        groups = group_by(shown.records, lambda record: (record.suite, record.backbone))
+        tables = [build_table(records, self.metric, shown.names, timed) for records in groups]
         for column in self._columns():
             tables = list(map(column.added_to, tables))
         if self.published:
             tables = [self.published.under(table) for table in tables] or [self.published.alone(timed)]
-        return list(map(layout.ordered, tables))
+        return list(map(shown.ordered, tables))
 
     def to_frame(self) -> "pd.DataFrame":
         """Return a data frame with one row for each run: its table row's `label` and its main fields."""
@@ -149,7 +153,7 @@ class Results:
         """
         import pandas as pd
 
-        return pd.DataFrame(self._standings(baseline))
+        return pd.DataFrame(map(asdict, self._overview(baseline).standings()))
 
     def format(
         self, name: str = "table", styled: bool = False, baseline: str | None = None, overview: bool = False
@@ -170,19 +174,20 @@ class Results:
         refuse_unknown("format", [name], FORMATS)
         if name in ("json", "csv"):
             if overview:
-                entries = self._standings(baseline or DEFAULT_BASELINE)
+                entries = list(map(asdict, self._overview(baseline).standings()))
             else:
                 entries = self._comparisons(baseline) if baseline else self._runs()
             return formats.as_json(entries) if name == "json" else formats.as_csv(entries)
+        across = self._arrangement.ordered(self._overview(baseline).table()) if overview else None
         tables = self.tables()
         if name == "html":
             from udabench.reports.page import as_html
 
-            with suppress(*() if overview else (UsageError,)):  # a page has one wherever it can
-                return as_html(tables, baseline, self._overview_table(tables, baseline))
-            return as_html(tables, baseline, None)
-        if overview:
-            tables = [self._overview_table(tables, baseline)]
+            with suppress(UsageError):  # a page has an overview wherever it can
+                across = across or self._overview(baseline).table()
+            return as_html(tables, baseline, across)
+        if across:
+            tables = [across]
         elif baseline:
             from udabench.reports.statistics import comparison_table
 
@@ -194,12 +199,14 @@ class Results:
     def _runs(self) -> list[dict[str, Any]]:
         published = self.published.entries() if self.published else []
         blank = dict.fromkeys(["label", *formats.RUN_FIELDS, "development_data"])
-        records, columns = self.layout.shown(self.records), self._columns()
-        rows = [row for table in self.tables() for row in table.rows] if self.layout.names else []
-        names = {record.key: {"label": row.label} for row in rows for record in row.records}
+        shown, columns = self._arrangement, self._columns()
+        rows = [row for table in self.tables() for row in table.rows] if shown.names else []
+        names = {
+            run.key: {"label": row.label} for row in rows for run in row.records if run.key in shown.names
+        }
         runs = [
             formats.run_fields(run) | names.get(run.key, {}) | {each.field: each.of(run) for each in columns}
-            for run in records
+            for run in shown.records
         ]
         blank |= dict.fromkeys(column.field for column in columns)
         return [*runs, *(blank | entry for entry in published)]
@@ -207,15 +214,14 @@ class Results:
     def _columns(self) -> list[Column]:
         return [COLUMNS[name] for name in self.layout.columns]
 
-    def _overview_table(self, tables: list[Table], baseline: str | None) -> Table:
-        from udabench.reports.overview import overview_table
+    @cached_property
+    def _arrangement(self) -> Arrangement:
+        return self.layout.applied_to(self.records)
 
-        return overview_table(tables, baseline or DEFAULT_BASELINE, self.layout.names)
+    def _overview(self, baseline: str | None) -> "Overview":
+        from udabench.reports.overview import Overview
 
-    def _standings(self, baseline: str) -> list[dict[str, Any]]:
-        from udabench.reports.overview import standings
-
-        return [asdict(each) for each, _ in standings(self.tables(), baseline, self.layout.names)]
+        return Overview(self.tables(), baseline or DEFAULT_BASELINE, self._arrangement.names)
 
     def _comparisons(self, baseline: str) -> list[dict[str, Any]]:
         from udabench.reports.statistics import compare

@@ -135,9 +135,6 @@ def _source_only_notes(table: Table, baseline: str) -> Iterator[str]:
 def comparison_table(table: Table, baseline: str) -> Table:
     base = baseline_of(table, baseline)
 
-    def number(value: float | None, form: str = "+z.1f") -> str:
-        return NOTHING if value is None else format(value, form)
-
     def row(c: Comparison, of: Row) -> Row:
         interval = NOTHING if c.low is None else f"{number(c.low)} to {number(c.high)}"
         p = "<0.001" if c.p is not None and c.p < 0.001 else number(c.p, ".3f")
@@ -163,6 +160,10 @@ def comparison_table(table: Table, baseline: str) -> Table:
     caption = f"Gain in points over {base.label} on {where}."
     rows = map(row, compare(table, baseline), (each for each in table.rows if each.ranked))
     return Table(title, columns, list(rows), notes, caption)
+
+
+def number(value: float | None, form: str = "+z.1f") -> str:
+    return NOTHING if value is None else format(value, form)
 
 
 def task_count(table: Table) -> str:

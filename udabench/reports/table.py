@@ -17,7 +17,6 @@ from udabench.records.row_names import (
     TUNED_MARK,
     assignments,
     label,
-    named,
     search_of,
     shared_changes,
 )
@@ -26,6 +25,9 @@ from udabench.suites.metrics import METRICS
 from udabench.suites.suite import Pair
 
 NOTHING = "-"
+
+Names = Mapping[str, tuple[str, bool]]
+"""By a run's key, the name that the user gave its row, and whether that is the only row to get it."""
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,7 @@ class Table:
 
 
 def build_table(
-    records: Sequence[Record], metric: str | None = None, names: Mapping[str, str] = {}, timed: bool = True
+    records: Sequence[Record], metric: str | None = None, names: Names | None = None, timed: bool = True
 ) -> Table:
     """From the records of one suite and backbone, with at most one for each row, task and seed."""
     suites_metric = records[0].metric
@@ -106,7 +108,7 @@ def build_table(
     averaged = _averaged_tasks(groups, tasks)
     rows = [
         Row(name, _cells(group, tasks, averaged, timed), not group[0].uses_target_labels, group)
-        for name, group in zip(labels_of(groups, shared, names), groups, strict=True)
+        for name, group in zip(labels_of(groups, shared, names or {}), groups, strict=True)
     ]
     seeds = [(row.label, planned_seeds(row.records)) for row in rows]
     rows.sort(key=lambda row: not row.ranked)
@@ -125,7 +127,7 @@ def build_table(
         notes.append(f"The oracle chose by {METRICS[suites_metric].title}.")
     if len(heads := heads_of(rows)) == 1 and "head" not in shared:
         notes.append(f"Deep methods use the {heads[0]} head.")
-    notes += row_notes({row.label: row.records for row in rows})
+    notes += row_notes({row.label: row.records for row in rows}, timed)
     if len({record.core for record in records}) > 1:
         notes += ["The rows ran on different versions of udabench's loop. Run them again to compare alike."]
     if shared:
@@ -184,17 +186,17 @@ def _averaged_tasks(groups: Sequence[Sequence[Record]], tasks: Sequence[Pair]) -
     return [task for task in tasks if task in best]
 
 
-def labels_of(
-    groups: Sequence[Sequence[Record]], hiding: Collection[str], names: Mapping[str, str]
-) -> list[str]:
+def labels_of(groups: Sequence[Sequence[Record]], hiding: Collection[str], names: Names) -> list[str]:
     """Each row's, with its marks. `names` has those that the user chose."""
     labels = [label(group[0], hiding) for group in groups]
     uses = Counter(labels)
     for number, group in enumerate(groups):
         if uses[labels[number]] > 1 and group[0].selection:
             labels[number] += search_of(group[0])
-    labels = _renamed(labels, [group[0] for group in groups], names)
-    for number, group in enumerate(groups):
+        if (first := group[0]).key in names:  # rows that share a name keep what tells them apart
+            name, is_alone = names[first.key]
+            rest = " †" * first.uses_target_labels if is_alone else labels[number].removeprefix(first.method)
+            labels[number] = name + rest
         if any(record.finetune for record in group):
             labels[number] += TUNED_MARK
         if any(record.uses_class_names for record in group):
@@ -206,17 +208,6 @@ def labels_of(
     if names and (twice := [name for name, count in Counter(labels).items() if count > 1]):
         raise UsageError(f"Two rows of one table would be named '{twice[0]}'.")
     return labels
-
-
-def _renamed(labels: Sequence[str], rows: Sequence[Record], names: Mapping[str, str]) -> list[str]:
-    """A name for several rows takes the place of their method's, so that they still differ."""
-    renamed, numbers = list(labels), {row.key: number for number, row in enumerate(rows)}
-    matches = [(named(rows, wanted), name) for wanted, name in names.items()]
-    for found, name in sorted(matches, key=lambda match: -len(match[0])):
-        for row in found:
-            rest = labels[numbers[row.key]].removeprefix(row.method)
-            renamed[numbers[row.key]] = name + (rest if len(found) > 1 else " †" * row.uses_target_labels)
-    return renamed
 
 
 def _cells(

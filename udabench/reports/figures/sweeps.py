@@ -12,7 +12,7 @@ from matplotlib.patheffects import withStroke
 
 from udabench.errors import UdabenchError
 from udabench.records.record import Record
-from udabench.records.row_names import as_typed
+from udabench.records.row_names import as_typed, chosen_name
 from udabench.records.store import Store
 from udabench.reports.figures.style import legend, line_style, log_scale, name, panels, task_title
 from udabench.reports.table import Row
@@ -27,9 +27,9 @@ _RING: dict[str, Any] = {"marker": "o", "markersize": 9, "fillstyle": "none", "c
 class _Surface:
     """One sweep: for each task, each candidate's mean accuracy, which is NaN if any of its runs failed."""
 
-    def __init__(self, records: Sequence[Record]) -> None:
+    def __init__(self, label: str, records: Sequence[Record]) -> None:
         self.validator = records[0].selection["validator"]
-        self.title = name(as_typed(records[0]))
+        self.title = name(chosen_name(label, records[0]) or as_typed(records[0]))
         self.metric = f"Target {METRICS[records[0].metric].title} (%)"
         by_task: dict[str, list[list[float]]] = {}
         choices: dict[str, list[int]] = {}
@@ -64,13 +64,13 @@ class _Surface:
 
 def sweep(rows: Sequence[Row], tasks: Sequence[Pair]) -> Figure:
     """A heat map for each task of a full two-setting grid; otherwise a panel for each setting."""
-    sweeps: dict[tuple, list[Record]] = {}  # a sweep's rows have the same candidates, so the first serves
+    sweeps: dict[tuple, tuple[str, list[Record]]] = {}  # a sweep's rows have the same candidates
     for row in rows:
         if records := [record for record in row.records if record.selection and record.task in tasks]:
-            sweeps.setdefault((as_typed(records[0]), str(records[0].selection["grid"])), records)
+            sweeps.setdefault((as_typed(records[0]), str(records[0].selection["grid"])), (row.label, records))
     if not sweeps:
         raise UdabenchError("None of these results comes from a sweep. Make some with `udabench sweep`.")
-    surfaces = map(_Surface, sweeps.values())
+    surfaces = (_Surface(*each) for each in sweeps.values())
     parts = [(s, part) for s in surfaces for part in (s.accuracy if s.is_plane else s.settings)]
     figure, grid = panels(len(parts), (3.0, 2.4))
     handles: dict[str, Any] = {}
