@@ -41,4 +41,5 @@ def rates(folder: str, backbone: str, device: str) -> None:
 
 
 if __name__ == "__main__":
+    torch.multiprocessing.set_start_method("fork")  # the quickest way to start the peer's workers
     {"plain": plain, "rates": rates}[sys.argv[1]](*sys.argv[2:])

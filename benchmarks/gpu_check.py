@@ -12,7 +12,7 @@ from benchmarks.generated import Pictures
 from benchmarks.measure import Measured, measure, time_limit, udabench
 from benchmarks.shapes import write_domains
 
-Side = Callable[[], Measured]
+type Side = Callable[[], Measured]
 
 
 @dataclass(frozen=True)

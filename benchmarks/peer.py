@@ -78,7 +78,7 @@ def _skada(
     domains = np.repeat([1, -1], [len(xs), len(xt)])
     if method in SKADA_SHALLOW:
         if method == "coral":
-            pipeline = skada.CORAL(LogisticRegression(C=ours.c / _SPREAD**2))
+            pipeline = skada.CORAL(LogisticRegression(alpha=_SPREAD**2 / ours.c))
         else:
             weights = {"reg_e": ours.epsilon * 2 * _SPREAD**2, "reg_cl": ours.weight}
             pipeline = skada.ClassRegularizerOTMapping(KNeighborsClassifier(1), **weights)

@@ -75,5 +75,6 @@ def dann(
 
 
 if __name__ == "__main__":
+    torch.multiprocessing.set_start_method("fork")  # the quickest way to start its workers
     folder, architecture, weights, side, part, steps, device = sys.argv[1:]
     print(json.dumps(dann(Path(folder), architecture, weights, int(side), part, int(steps), device)))

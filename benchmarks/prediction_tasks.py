@@ -15,7 +15,7 @@ import udabench
 from udabench.datasets import classes
 from udabench.datasets.feature_readers import read_gas
 
-Domain = tuple[np.ndarray, np.ndarray]  # features and labels
+type Domain = tuple[np.ndarray, np.ndarray]  # features and labels
 
 MOVED, BOTH, NONE, SHARES = "moved", "moved, other shares", "no shift", "other shares"
 SCRAMBLED = "scrambled"  # on purpose, so that adapting fails and the trust report must say so

@@ -10,7 +10,7 @@ from udabench_methods.baselines import Linear, OneNearestNeighbour
 
 def test_linear_is_scikit_learns_logistic_regression():
     task = make_task(dtype=torch.float64)
-    oracle = LogisticRegression(C=Linear.c, tol=1e-9, max_iter=5000)
+    oracle = LogisticRegression(alpha=1 / Linear.c, tol=1e-9, max_iter=5000)
     oracle.fit(normalize(task.source_features), task.source_labels)
     probs = Linear().fit(task)(task.target_features).detach()
     np.testing.assert_allclose(probs, oracle.predict_proba(normalize(task.target_features)), atol=2e-3)

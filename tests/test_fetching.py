@@ -221,8 +221,10 @@ def test_ctrl_c_keeps_what_was_downloaded(server, halves, home, monkeypatch, cap
         with pytest.raises(KeyboardInterrupt):
             udabench.fetch_dataset("pets", plugins=halves[1:])
     assert "part of b.zip, a.zip" in capsys.readouterr().err
+    written = max(file.stat().st_size for file in kept(home))
     fetch(halves)
-    assert server.offsets == {"a.zip": [0], "b.zip": [0, HALF]}
+    assert written >= HALF
+    assert server.offsets == {"a.zip": [0], "b.zip": [0, written]}
     assert_complete(home)
 
 

@@ -44,7 +44,7 @@ def test_both_domains_share_batch_norm_at_every_step_whatever_the_loss_reads(ter
     task = map_tensors(task, lambda tensor: tensor[:size])
     method = method_of(term, start, steps=6, batch_size=size, nesterov=nesterov)
     model = method.new_model(task)
-    assert all(map(isinstance, model.encoder, [nn.Linear, nn.BatchNorm1d, nn.ReLU]))
+    assert all(map(isinstance, model.encoder, [nn.Linear, nn.BatchNorm1d, nn.ReLU], strict=True))
     assert model.width == 256
     optimizer = torch.optim.SGD(model.parameters(), 0.01, 0.9, weight_decay=5e-4, nesterov=nesterov)
     for step in range(6):

@@ -110,7 +110,7 @@ def test_another_metric_needs_no_run_and_changes_no_record(toy, tmp_path, comman
 
 def test_a_sweeps_plot_follows_the_metric(toy):
     choice, _ = udabench.sweep("linear", "toy", {"c": [1, 9]}, tasks="a:b", seeds=1, jobs=1).records
-    (line,) = udabench.plot("sweep", "toy", metric="macro_f1").axes[0].lines
+    line, _ = udabench.plot("sweep", "toy", metric="macro_f1").axes[0].lines
     assert list(line.get_ydata()) == [trial.macro_f1 for trial in _trials(choice)]
 
 

@@ -191,3 +191,24 @@ def test_two_plugins_keep_their_own_helpers_of_one_name():
 def test_a_setting_that_python_would_ignore_is_refused(decorator, line, remedy):
     plugin = write_plugin(f"{decorator}\nclass Mine(udabench.LossMethod):\n    name = 'mine'\n    {line}")
     assert remedy in cli("run", "mine", *ONE_RUN, "--plugin", plugin, code=2).stderr
+
+
+def test_a_setting_may_have_an_alias_or_a_type_that_is_never_imported(toy):
+    plugin = write_plugin("""
+        from typing import TYPE_CHECKING, Literal
+        if TYPE_CHECKING:
+            from collections.abc import Sequence
+
+        type Kind = Literal["soft", "hard"]
+
+        @dataclass(frozen=True)
+        class Mine(udabench.LossMethod):
+            name = "mine"
+            kind: Kind = "soft"
+            other: Kind | None = None
+            sizes: Sequence[int] = (1,)
+    """)
+    options = "--suite", "toy", "--seeds", 1, "--task", "a:b", "--plugin", plugin
+    (run,) = runs("mine:steps=1,kind=hard,other=soft,sizes=[2]", *options)
+    assert [run["settings"][key] for key in ("kind", "other", "sizes")] == ["hard", "soft", [2]]
+    assert "soft or hard" in cli("run", "mine:kind=odd", *options, code=2).stderr

@@ -36,7 +36,7 @@ def task():
 
 def logistic(c):
     """With two classes it has one row of weights where ours has two, so it needs twice our c."""
-    return LogisticRegression(C=c, tol=1e-9, max_iter=5000)
+    return LogisticRegression(alpha=1 / c, tol=1e-9, max_iter=5000)
 
 
 def probs_of(method, task):

@@ -2,9 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
 def listed(one_or_many: Any) -> list[Any]:
@@ -13,7 +11,7 @@ def listed(one_or_many: Any) -> list[Any]:
     return list(one_or_many) if many else [one_or_many]
 
 
-def group_by(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+def group_by[T](items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     groups = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)

@@ -75,7 +75,7 @@ class Slurm:
         return requests
 
 
-def as_they_end(jobs: Sequence[Any]) -> Generator[int, None, None]:
+def as_they_end(jobs: Sequence[Any]) -> Generator[int]:
     """Yield each job's number as it ends, then raise if any failed. Closing this cancels the rest."""
     waiting = dict(enumerate(jobs))
     failures: list[str] = []
@@ -100,7 +100,7 @@ def _failure(job: Any) -> str:
 
     try:
         problem = job.result()
-    except (FailedJobError, UncompletedJobError):
+    except FailedJobError, UncompletedJobError:
         return (
             f"Cluster job {job.job_id} ended early ({job.state}); see {job.paths.stderr}. "
             "If it ran out of time or memory, raise --slurm timeout_min or --slurm mem_gb."

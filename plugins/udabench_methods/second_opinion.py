@@ -20,7 +20,7 @@ class SecondOpinion(nn.Module):
 
     def forward(self, rows: Tensor) -> Tensor:
         opinions = self.by_rows(rows), self.by_names(rows)
-        return torch.stack(list(map(to_the_power, opinions, self.powers))).mean(0)
+        return torch.stack(list(map(to_the_power, opinions, self.powers, strict=True))).mean(0)
 
 
 def names_fit(task: Task) -> bool:

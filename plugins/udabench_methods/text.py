@@ -25,7 +25,7 @@ class NameClassifier(nn.Module):
         self.register_buffer("names", names)
 
     @classmethod
-    def of(cls, task: Task) -> "NameClassifier":
+    def of(cls, task: Task) -> NameClassifier:
         return cls(normalize(cast(ClassNames, task.class_names).features))
 
     def logits(self, rows: Tensor) -> Tensor:
@@ -46,7 +46,7 @@ class Blend(nn.Module):
         self.register_buffer("share", share)
 
     @classmethod
-    def restored(cls, state: Mapping[str, Tensor]) -> "Blend":
+    def restored(cls, state: Mapping[str, Tensor]) -> Blend:
         linear = LinearClassifier.restored(submodule_state(state, "linear"))
         return cls(NameClassifier(state["by_name.names"]), linear, state["share"])
 

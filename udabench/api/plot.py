@@ -86,7 +86,7 @@ def _stored(kind: str, tables: list[Table], all_tasks: bool) -> Figure:
     return getattr(runs, kind)(rows, table.tasks if all_tasks else table.tasks[:1])
 
 
-def _embedding(suite: str, methods: list[str], options: "Options") -> Figure:
+def _embedding(suite: str, methods: list[str], options: Options) -> Figure:
     from udabench.reports.figures.embedding import embedding
     from udabench.runs.setup import Setup
 

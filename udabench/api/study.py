@@ -16,7 +16,7 @@ from udabench.runs.setup import Options, Setup, check_baseline
 from udabench.selection import DEFAULT_VALIDATOR
 from udabench.selection.sweeping import Sweep
 
-Block = dict[str, Any]  # the keys of one `[[run]]` or `[[sweep]]`, with its "kind"
+type Block = dict[str, Any]  # the keys of one `[[run]]` or `[[sweep]]`, with its "kind"
 
 _RUN_KEYS: dict[str, type] = dict.fromkeys(("suites", "backbones", "methods", "tasks", "plugins"), list)
 _RUN_KEYS |= {"seeds": int, "shots": int, "settings": dict, "preset": str, "scale": str}

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from functools import partial
-from itertools import starmap
+from itertools import batched, starmap
 from threading import Lock
 
 import joblib
@@ -21,9 +21,11 @@ from udabench.devices import laid_out, lay_out_weights, single_threaded
 from udabench.errors import UdabenchError
 
 # A batch's features by row, and by row the reason why an image could not be read.
-Encoded = tuple[dict[int, np.ndarray], dict[int, str]]
+type Encoded = tuple[dict[int, np.ndarray], dict[int, str]]
 
-_Decoded = tuple[list[int], torch.Tensor | None, dict[int, str]]  # the readable rows, their batch, the others
+type _Decoded = tuple[
+    list[int], torch.Tensor | None, dict[int, str]
+]  # the readable rows, their batch, the others
 
 PROMPT = "a photo of a {}."
 
@@ -51,7 +53,7 @@ class Encoder:
         self._turn = nullcontext() if device.type == "cpu" else Lock()  # a GPU takes one batch at a time
 
     def encode(self, images: Images, rows: Sequence[int]) -> Iterator[Encoded]:
-        batches = [rows[start : start + self._batch_size] for start in range(0, len(rows), self._batch_size)]
+        batches = list(batched(rows, self._batch_size, strict=False))
         decode = partial(self._decode, images)
         with single_threaded():
             if (feeders := min(feeders_for(self._device), len(batches) // _BATCHES_WORTH_A_FEEDER)) > 1:

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import joblib
 import torch
@@ -16,9 +16,6 @@ from torch.utils.data import DataLoader, Dataset
 from udabench.console import warn_once
 from udabench.errors import UdabenchError
 from udabench.plugins.reads import unwatched
-
-Order = TypeVar("Order")
-Prepared = TypeVar("Prepared")
 
 _SHARED_MEMORY = Path("/dev/shm")  # only Linux has it
 _SHARED_BYTES_A_FEEDER = 2**28  # for the batches that it has ready
@@ -33,7 +30,9 @@ def feeders_for(device: torch.device) -> int:
     return min(joblib.cpu_count(), room)
 
 
-def fed(prepare: Callable[[Order], Prepared], orders: Iterable[Order], feeders: int) -> Iterator[Prepared]:
+def fed[Order, Prepared](
+    prepare: Callable[[Order], Prepared], orders: Iterable[Order], feeders: int
+) -> Iterator[Prepared]:
     """`map(prepare, orders)`, with other processes working ahead. They end when the iterator is dropped."""
     loader = DataLoader(
         _Preparing(prepare),

@@ -54,7 +54,7 @@ class BackboneName:
     backbone: str
     preprocess: str = "native"
     image_size: int | None = None
-    beside: "BackboneName | None" = None  # the `b` of `a+b`
+    beside: BackboneName | None = None  # the `b` of `a+b`
     scale: str | None = None  # one of SCALES, if the user chose
     view: View | None = None
 
@@ -65,7 +65,7 @@ class BackboneName:
             raise UsageError(f"The image size must be from 1 to {MAX_IMAGE_SIZE}, not {self.image_size}.")
 
     @classmethod
-    def parse(cls, text: str, preprocess: str | None = None, image_size: int | None = None) -> "BackboneName":
+    def parse(cls, text: str, preprocess: str | None = None, image_size: int | None = None) -> BackboneName:
         unscaled, at, scale = text.rpartition("@")
         if at and scale in SCALES:
             return replace(cls.parse(unscaled, preprocess, image_size), scale=scale)
@@ -89,7 +89,7 @@ class BackboneName:
         return cls(ALIASES.get(backbone, backbone), preprocess or "native", image_size, beside, view=view)
 
     @property
-    def parts(self) -> "list[BackboneName]":
+    def parts(self) -> list[BackboneName]:
         return [replace(self, beside=None, scale=None), *(self.beside.parts if self.beside else [])]
 
     def __str__(self) -> str:

@@ -7,7 +7,7 @@ import torch
 from PIL.Image import Image
 from torch import Tensor
 
-Transform = Callable[[Image], Tensor]
+type Transform = Callable[[Image], Tensor]
 
 GEOMETRY = ("Resize", "ResizeKeepRatio", "CenterCrop", "CenterCropOrPad")  # torchvision's and timm's
 _KEEP_A_PICTURE = {*GEOMETRY, "RandomResizedCrop", "RandomHorizontalFlip", "ConvertMode"}

@@ -26,7 +26,7 @@ class ClassMoments(NamedTuple):
     variances: Tensor
 
     @classmethod
-    def of(cls, rows: Tensor, labels: Tensor, num_classes: int) -> "ClassMoments":
+    def of(cls, rows: Tensor, labels: Tensor, num_classes: int) -> ClassMoments:
         rows, members = rows[:, :_COLUMNS], one_hot(labels, num_classes)
         counts, (means, _) = members.sum(0).to(rows), class_means(rows, members)
         squares = members.T.to(rows) @ (rows - means[labels]).square()

@@ -22,7 +22,7 @@ class View(NamedTuple):
     source: Tensor
     target: Tensor
 
-    def map(self, change: Callable[[Tensor], Tensor]) -> "View":
+    def map(self, change: Callable[[Tensor], Tensor]) -> View:
         return View(change(self.source), change(self.target))
 
     def pooled(self) -> Tensor:
@@ -117,7 +117,7 @@ class Views:
 
     @property
     def joined(self) -> View:
-        return View(*map(_joined, self.centred_roots, self.reduced, self.kernel))
+        return View(*map(_joined, self.centred_roots, self.reduced, self.kernel, strict=True))
 
     @classmethod
     def of(

@@ -25,7 +25,7 @@ def _by_domain(texts: Sequence[str]) -> dict[str, str]:
     return files
 
 
-def _print_domains(domains: "Sequence[DomainSummary]") -> None:
+def _print_domains(domains: Sequence[DomainSummary]) -> None:
     from udabench.datasets.names import union
 
     top = commonpath([dirname(domain.origin) for domain in domains])

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from udabench.plugins.registry import Registry
 
 
-def methods(registry: "Registry") -> None:
+def methods(registry: Registry) -> None:
     from udabench import LossMethod
     from udabench.methods.overview import assignments, overview
     from udabench.methods.settings import defaults_of, groups
@@ -30,7 +30,7 @@ def methods(registry: "Registry") -> None:
     say(f"`run` also takes a group: {', '.join(groups(registry.methods))}")
 
 
-def suites(registry: "Registry") -> None:
+def suites(registry: Registry) -> None:
     from udabench.suites.known import known_suites
 
     suites = known_suites(registry)
@@ -49,7 +49,7 @@ def suites(registry: "Registry") -> None:
             say(f"{name} follows {suite.citation}.")
 
 
-def datasets(registry: "Registry") -> None:
+def datasets(registry: Registry) -> None:
     from udabench.datasets.links import added_datasets
     from udabench.datasets.local import image_root
     from udabench.features.imported import imported_datasets, imported_files
@@ -63,7 +63,7 @@ def datasets(registry: "Registry") -> None:
     print_listing(["Dataset", "Images", "Imported features"], rows)
 
 
-def backbones(registry: "Registry") -> None:
+def backbones(registry: Registry) -> None:
     from udabench.backbones.name import ALIASES, CLIP_ALIASES, OPEN_CLIP
 
     rows = [(alias, f"timm's {name}, the literature's weights") for alias, name in ALIASES.items()]
@@ -76,13 +76,13 @@ def backbones(registry: "Registry") -> None:
     print_listing(["Backbone", "What it is"], rows)
 
 
-def validators(registry: "Registry") -> None:
+def validators(registry: Registry) -> None:
     validators = registry.validators.items()
     rows = [(name, (cls.__doc__ or "").partition("\n")[0], cls.paper) for name, cls in validators]
     print_listing(["Validator", "Prefers", "Paper"], rows)
 
 
-def plugins(registry: "Registry") -> None:
+def plugins(registry: Registry) -> None:
     # A hook is called when what it offers is first asked for.
     _ = registry.methods, registry.datasets, registry.suites, registry.backbones, registry.validators
     rows = []
@@ -92,7 +92,7 @@ def plugins(registry: "Registry") -> None:
     print_listing(["Plugin", "Offers", "Status"], rows)
 
 
-def cache(registry: "Registry") -> None:
+def cache(registry: Registry) -> None:
     from udabench.features.file import cached_files
     from udabench.features.imported import imported_files
 

@@ -27,7 +27,7 @@ def print_listing(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> N
     _print(listing(headers, rows))
 
 
-def print_feature_files(files: "Iterable[FeatureFile]") -> None:
+def print_feature_files(files: Iterable[FeatureFile]) -> None:
     rows = []
     for file in files:
         made_in = file.facts.get("precision", "imported")
@@ -46,7 +46,7 @@ class Output:
     layout: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def taken_from(cls, choices: dict[str, Any], *inputs: str) -> "Output":
+    def taken_from(cls, choices: dict[str, Any], *inputs: str) -> Output:
         """Remove `options.output` from a command's choices, and check the file before any work is done."""
         from udabench.reports.layout import Layout
 
@@ -71,7 +71,7 @@ class Output:
 
         return tuple(Layout().changed(**self.layout).side_files)
 
-    def show(self, results: "Results") -> None:
+    def show(self, results: Results) -> None:
         """Print or save the results, and name each cause of failure once."""
         try:
             arranged = results.arranged(**self.layout)

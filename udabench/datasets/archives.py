@@ -65,7 +65,7 @@ def _within(subfolder: str, members: Iterator[_Member]) -> Iterator[_Member]:
             yield member._replace(name=str(path.relative_to(subfolder)))
 
 
-def _members(archive: Path) -> Generator[_Member, None, None]:
+def _members(archive: Path) -> Generator[_Member]:
     """The format is told from the content, since the mirrors of one dataset differ in it."""
     if tarfile.is_tarfile(archive):
         with tarfile.open(archive) as tar:

@@ -9,7 +9,7 @@ from typing import IO, NamedTuple
 
 GAPS = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "null", "NULL", "None", "<NA>", "?")
 
-Opener = Callable[[], IO[str]]
+type Opener = Callable[[], IO[str]]
 
 _LINES_SAMPLED = 50
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")

@@ -33,7 +33,7 @@ from udabench.errors import UdabenchError, UsageError, first_few
 from udabench.home import data_folder, digest, file_name
 from udabench.locks import take_turn
 
-_Extract = Callable[[Path, Path], None]  # checks a download, and writes its content into a folder
+type _Extract = Callable[[Path, Path], None]  # checks a download, and writes its content into a folder
 
 _ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz")
 # What a bad archive can cause; any other error of the system is this machine's, and the download stays.

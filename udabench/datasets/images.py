@@ -102,7 +102,7 @@ class PackedImages:
         return Image.fromarray(self._arrays[0][row]).convert("RGB")
 
 
-Images = ImageFiles | PackedImages  # the two have the same members
+type Images = ImageFiles | PackedImages  # the two have the same members
 
 
 def _stamp(file: str | Path) -> tuple[int, ...]:

@@ -56,7 +56,7 @@ def read_link(name: str) -> Link | None:
         if version == 1:
             return Link(root, lists, "merge", listings=dict.fromkeys(fields["domains"], ""))
         return Link(root, lists, fields["similar_labels"], dict(fields["listings"]), str(fields["added"]))
-    except (ValueError, KeyError, TypeError, AttributeError):
+    except ValueError, KeyError, TypeError, AttributeError:
         raise UdabenchError(f"{file} is damaged. Run: udabench data add {name} PATH") from None
 
 

@@ -42,7 +42,7 @@ from udabench.plugins.registry import Registry
 from udabench.slurm import Needs, Slurm, as_they_end
 from udabench.writing import write
 
-_Rows = dict[str, np.ndarray]  # features by the hash of their image
+type _Rows = dict[str, np.ndarray]  # features by the hash of their image
 
 _PACKAGES = ("udabench", "torch", "timm", "pillow")
 _SECONDS_BETWEEN_PARTS = 2
@@ -68,7 +68,7 @@ class Cache:
         self._revision = self._backbone.revision + (f"/{augmentation.REVISION}" if self.name.view else "")
         self.name = replace(self.name, backbone=self._backbone.name)  # with timm's exact tag
 
-    def of_view(self, view: View) -> "Cache":
+    def of_view(self, view: View) -> Cache:
         return replace(self, name=replace(self.name, view=view))
 
     def stored(self, dataset: str, domain: str) -> FeatureFile | None:

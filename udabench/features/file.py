@@ -42,7 +42,7 @@ class FeatureFile:
     categories: Mapping[int, Sequence[str]]  # by column, the names that its codes stand for
 
     @classmethod
-    def open(cls, path: Path) -> "FeatureFile":
+    def open(cls, path: Path) -> FeatureFile:
         with _reading(path) as file:
             if (version := file.attrs["format_version"]) > FORMAT_VERSION:
                 raise UdabenchError(f"{path} has format {version}, which needs a newer udabench.")

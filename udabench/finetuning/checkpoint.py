@@ -17,7 +17,7 @@ from udabench.writing import write
 
 SECONDS_BETWEEN_SAVES = 60.0
 
-State = dict[str, Any]
+type State = dict[str, Any]
 
 
 @dataclass

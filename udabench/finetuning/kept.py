@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import batched
 from tempfile import TemporaryFile
 from typing import IO, Self
 from weakref import finalize
@@ -32,8 +33,7 @@ class KeptOutputs:
     def of(self, picks: Sequence[Pick], compute: Callable[[Sequence[Pick]], Tensor]) -> Tensor:
         missing = [pick for pick in dict.fromkeys(picks) if pick not in self._offsets]
         new: dict[Pick, Tensor] = {}
-        for start in range(0, len(missing), _AT_ONCE):
-            part = missing[start : start + _AT_ONCE]
+        for part in batched(missing, _AT_ONCE, strict=False):
             outputs = compute(part + part[:1] * (_AT_ONCE - len(part))).contiguous()
             new |= dict(zip(part, outputs, strict=False))
         with suppress(OSError):

@@ -14,7 +14,7 @@ from udabench.errors import first_few
 from udabench.importing.request import ReadRequest
 from udabench.importing.rows import NO_LABELS, Rows, check_size
 
-Arrays = dict[str, np.ndarray]
+type Arrays = dict[str, np.ndarray]
 
 _FEATURE_NAMES = ("features", "fts", "feas", "fea", "feats", "feat", "x", "embeddings", "data")
 _CLASS_NAMES = ("classes", "classnames")
@@ -49,7 +49,8 @@ def load_mat(path: Path) -> Arrays:
         return np.array([str(cell.squeeze()) for cell in value.flat]) if value.dtype == object else value
 
     check_size([sum(np.prod(shape) for _, shape, _ in scipy.io.whosmat(path))])
-    return {name: plain_array(value) for name, value in scipy.io.loadmat(path).items() if name[:2] != "__"}
+    arrays = scipy.io.loadmat(path, spmatrix=False)
+    return {name: plain_array(value) for name, value in arrays.items() if name[:2] != "__"}
 
 
 def load_hdf5(path: Path) -> Arrays:

@@ -113,7 +113,7 @@ def _single_column(text: str) -> list[str]:
     return [] if separated or len(starts) == len(filled) else lines
 
 
-def _from_table(table: "Table", request: ReadRequest) -> GivenLabels:
+def _from_table(table: Table, request: ReadRequest) -> GivenLabels:
     import pandas as pd
 
     cells = pd.concat(table.blocks(range(table.width))).astype(object)

@@ -126,7 +126,7 @@ def _sheet_and_domain(path: Path, part: str) -> tuple[str, str]:
         return (sheet, domain) if sheet in book.sheet_names else ("", part)
 
 
-def file_table(path: Path, sheet: str, request: ReadRequest) -> "Table":
+def file_table(path: Path, sheet: str, request: ReadRequest) -> Table:
     import pandas as pd
 
     from udabench.importing.tables import Table
@@ -147,7 +147,7 @@ def file_table(path: Path, sheet: str, request: ReadRequest) -> "Table":
     return Table(layout.header, layout.width, partial(blocks_of, opener, layout, strict=not request.labelled))
 
 
-def _table_rows(table: "Table", request: ReadRequest) -> Rows:
+def _table_rows(table: Table, request: ReadRequest) -> Rows:
     from udabench.importing.tables import table_rows
 
     if not request.transpose or request.label_column not in (None, "none"):
@@ -161,7 +161,7 @@ def _table_rows(table: "Table", request: ReadRequest) -> Rows:
     )
 
 
-def frame_table(data: Data) -> "Table":
+def frame_table(data: Data) -> Table:
     """As its CSV file would be, with an index of its own as the first column and vectors spread out."""
     import pandas as pd
 

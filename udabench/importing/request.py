@@ -8,7 +8,9 @@ from udabench.arguments import listed
 from udabench.datasets.names import SimilarLabels
 from udabench.errors import UsageError, refuse_unknown
 
-Categories = Mapping[int, Sequence[str]]  # for each categorical feature, the names that its codes stand for
+type Categories = Mapping[
+    int, Sequence[str]
+]  # for each categorical feature, the names that its codes stand for
 
 
 class ReadingOptions(TypedDict, total=False):
@@ -50,7 +52,7 @@ class ReadRequest:
     labelled: bool = True  # if not, labels are left out unread
 
     @classmethod
-    def of(cls, options: ReadingOptions) -> "ReadRequest":
+    def of(cls, options: ReadingOptions) -> ReadRequest:
         """Columns' names become text, since a frame's may be numbers."""
         given: dict[str, Any] = dict(options)
         refuse_unknown("option", given, ReadingOptions.__annotations__)

@@ -38,7 +38,7 @@ class Rows:
     def column_name(self, column: int) -> str:
         return self.columns[column] if self.columns else str(column + 1)
 
-    def checked(self) -> "Rows":
+    def checked(self) -> Rows:
         """With float32 features, finite but for gaps, and with as many labels and names as rows."""
         array, labels = self.features, self.labels
         if array.ndim != 2 or not array.size or array.dtype.kind not in "biuf":
@@ -59,12 +59,12 @@ class Rows:
                 )
         return replace(self, features=features, labels=labels.ravel())
 
-    def by_domain(self) -> dict[str, "Rows"]:
+    def by_domain(self) -> dict[str, Rows]:
         if self.domains is None:
             raise ValueError("it has no such --domain-column")
         names = np.char.strip(self.domains.astype(str)).ravel()
         if (names == "").any():
-            raise ValueError(f"{self._place((names == '').argmax())} has no domain")
+            raise ValueError(f"{self._place(int((names == '').argmax()))} has no domain")
         return {str(name): self._only(np.flatnonzero(names == name)) for name in dict.fromkeys(names)}
 
     def class_names(
@@ -89,7 +89,7 @@ class Rows:
         gaps = sum(np.isnan(block).sum(0) for block in np.array_split(self.features, 1 + rows // 1000))
         kinds = [f"{len(self.categories)} categorical"] if self.categories else []
         if np.any(gaps):
-            kinds.append(counted(np.sum(gaps), "gap"))
+            kinds.append(counted(int(np.sum(gaps)), "gap"))
         if empty := np.flatnonzero(gaps == rows).tolist():
             kinds.append(f"no values in column {first_few(map(self.column_name, empty))}")
         text = f"{counted(rows, 'row')} of {counted(width, 'feature')}"
@@ -104,7 +104,7 @@ class Rows:
 
     def _check_values(self, block: np.ndarray, rows: np.ndarray) -> None:
         if np.isinf(block).any():
-            place, column = np.argwhere(np.isinf(block))[0]
+            place, column = np.argwhere(np.isinf(block))[0].tolist()
             value = self.features[rows[place], column]  # as given, since it may only be too large for float32
             raise ValueError(f"{self._place(rows[place])} is {value} in column {self.column_name(column)}")
         empty = rows[np.isnan(block).all(1)]
@@ -114,7 +114,7 @@ class Rows:
     def _place(self, row: int) -> str:
         return f"{self.places[0]} {self.places[1][row]}" if self.places else f"row {row + 1}"
 
-    def _only(self, rows: np.ndarray) -> "Rows":
+    def _only(self, rows: np.ndarray) -> Rows:
         return replace(
             self,
             features=self.features[rows],

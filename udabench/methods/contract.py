@@ -113,7 +113,7 @@ def examine_method(spec: MethodSpec, plugins: PluginFiles = ()) -> list[Finding]
     return findings
 
 
-def _hint(error: Exception, check: "Check") -> str:
+def _hint(error: Exception, check: Check) -> str:
     """A check's fix suits the fault that it looks for. Any other error speaks for itself."""
     if "k out of range" in str(error):
         return f"`topk` or `kthvalue` asks for more than there are. {check.sizes}"

@@ -99,7 +99,7 @@ class Task:
     backbone: nn.Module | None = None
 
 
-Side = dict[str, Tensor]
+type Side = dict[str, Tensor]
 """One domain's features, and its views or images where a task has them. Each has an entry for each row."""
 
 _OF_EACH_ROW = ("features", "views", "images")

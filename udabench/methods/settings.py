@@ -8,11 +8,12 @@ import ast
 import inspect
 import math
 import re
+from annotationlib import Format, get_annotations
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import MISSING, dataclass, fields, replace
-from types import NoneType, UnionType
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+from types import NoneType
+from typing import Any, Literal, TypeAliasType, Union, get_args, get_origin, get_type_hints
 
 import click
 
@@ -26,7 +27,7 @@ from udabench.training.heads import PIXEL_HEADS
 from udabench.training.loss_method import FINE_TUNINGS, LossMethod
 from udabench.training.source_free import is_trained_by_udabench
 
-MethodSpec = str | Method | type[Method]
+type MethodSpec = str | Method | type[Method]
 
 _FINE_TUNING_BATCH = 32
 
@@ -79,9 +80,18 @@ def configure_one(
     return variant.method
 
 
+def types_of(cls: type[Method]) -> dict[str, Any]:
+    """Each setting's. One that is named only for a type checker stays a forward reference."""
+    return {name: _unaliased(hint) for name, hint in get_type_hints(cls, format=Format.FORWARDREF).items()}
+
+
+def _unaliased(hint: Any) -> Any:
+    return _unaliased(hint.__value__) if isinstance(hint, TypeAliasType) else hint
+
+
 def as_saved(cls: type[Method], settings: Mapping[str, str]) -> Method:
     """A method with the settings of a saved model, whether or not its class still has or allows them."""
-    method, hints = cls.__new__(cls), get_type_hints(cls)
+    method, hints = cls.__new__(cls), types_of(cls)
     for field in fields(cls):
         if field.default_factory is not MISSING:
             object.__setattr__(method, field.name, field.default_factory())
@@ -202,7 +212,7 @@ def _variant(cls: type[Method], recipe: Mapping[str, Any], changes: dict[str, An
     defaults = defaults_of(cls)
     refuse_unknown(f"{cls.name} setting", changes, defaults)
     try:
-        hints = get_type_hints(cls) if changes else {}
+        hints = types_of(cls) if changes else {}
         values = {key: _convert(key, value, hints[key]) for key, value in changes.items()}
         with noted_for(folder_of(cls)):  # `__post_init__` may load a file
             method = cls(**base | values)
@@ -234,7 +244,8 @@ def _check_fields(cls: type[Method]) -> None:
     """Python would ignore these slips in silence, and run other settings than the author wrote."""
     settings = defaults_of(cls)
     for base in cls.__mro__:
-        typed = {name for name, hint in inspect.get_annotations(base).items() if "ClassVar" not in str(hint)}
+        hints = get_annotations(base, format=Format.FORWARDREF)
+        typed = {name for name, hint in hints.items() if "ClassVar" not in str(hint)}
         if untyped := sorted(settings.keys() & vars(base).keys() - typed):
             example = f"{untyped[0]}: {type(vars(base)[untyped[0]]).__name__} = ..."
             raise UsageError(f"{cls.name}: a setting needs a type, as in `{example}`.")
@@ -253,10 +264,10 @@ def _saved_value(key: str, text: str, hint: Any) -> Any:
 def _convert(key: str, value: Any, hint: Any) -> Any:
     """A value of the field's type, from text or from a Python value."""
     options = get_args(hint)
-    if get_origin(hint) in (Union, UnionType):
+    if get_origin(hint) is Union:
         if NoneType in options and str(value).lower() == "none":
             return None
-        return _convert(key, value, next(option for option in options if option is not NoneType))
+        return _convert(key, value, next(_unaliased(option) for option in options if option is not NoneType))
     is_choice = get_origin(hint) is Literal
     try:
         if is_choice:
@@ -266,7 +277,7 @@ def _convert(key: str, value: Any, hint: Any) -> Any:
         converted = click.types.convert_type(hint)(str(value))
         if hint is float and math.isnan(converted):
             raise ValueError
-    except (click.BadParameter, ValueError, SyntaxError):
+    except click.BadParameter, ValueError, SyntaxError:
         expected = " or ".join(map(str, options)) if is_choice else f"of type {hint.__name__}"
         raise ValueError(f"{key} must be {expected}, not '{value}'.") from None
     return converted

@@ -12,7 +12,7 @@ from udabench.home import digest
 from udabench.plugins.reads import is_installed, presume
 from udabench.plugins.syntax import code_hash, file_names, imported_modules
 
-Sources = dict[str, tuple[Path, bytes]]  # by module name
+type Sources = dict[str, tuple[Path, bytes]]  # by module name
 
 _as_defined: WeakKeyDictionary[type, Sources] = WeakKeyDictionary()
 _folders: WeakKeyDictionary[type, Path] = WeakKeyDictionary()

@@ -19,7 +19,7 @@ from pathlib import Path
 
 from udabench.plugins.syntax import code_hash
 
-Reads = dict[str, str]
+type Reads = dict[str, str]
 """Each file's hash, by a name that holds in a copy of the plugin's folder. An absent file's is empty."""
 
 CORE = Path(__file__).parent.parent
@@ -29,7 +29,7 @@ _SYSTEM = ("/proc", "/sys", "/dev", "/etc", "/usr/lib", "/usr/share", sysconfig.
 _SITES = ("site-packages", "dist-packages")
 _CHANGED = "changed while in use"
 
-Stamp = tuple[int, ...]
+type Stamp = tuple[int, ...]
 
 
 @dataclass
@@ -148,7 +148,7 @@ def _hash(file: str, stamp: Stamp) -> str:
 def _stamp(file: str) -> Stamp:
     try:
         status = os.stat(file)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return ()
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 

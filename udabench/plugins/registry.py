@@ -54,23 +54,23 @@ class Registry:
                 self._register(entry.value, entry.load)
 
     @cached_property
-    def methods(self) -> "dict[str, type[Method]]":
+    def methods(self) -> dict[str, type[Method]]:
         return self._collect("method", lambda x: isinstance(x, type) and issubclass(x, udabench.Method))
 
     @cached_property
-    def datasets(self) -> "dict[str, Dataset]":
+    def datasets(self) -> dict[str, Dataset]:
         return self._collect("dataset", lambda x: isinstance(x, udabench.Dataset))
 
     @cached_property
-    def suites(self) -> "dict[str, Suite]":
+    def suites(self) -> dict[str, Suite]:
         return self._collect("suite", lambda x: isinstance(x, udabench.Suite))
 
     @cached_property
-    def backbones(self) -> "dict[str, Backbone]":
+    def backbones(self) -> dict[str, Backbone]:
         return self._collect("backbone", lambda x: isinstance(x, udabench.Backbone))
 
     @cached_property
-    def validators(self) -> "dict[str, type[Validator]]":
+    def validators(self) -> dict[str, type[Validator]]:
         return self._collect("validator", lambda x: isinstance(x, type) and issubclass(x, udabench.Validator))
 
     def _register(self, plugin: str, load: Callable[..., object], *arguments: object) -> None:

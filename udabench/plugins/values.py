@@ -25,8 +25,8 @@ from torch import Tensor
 from udabench.home import digest
 from udabench.plugins.code import folder_of, is_given, sources_of
 
-Name = tuple[str, str]  # of a module, and of a value in it
-Values = dict[Name, object]
+type Name = tuple[str, str]  # of a module, and of a value in it
+type Values = dict[Name, object]
 
 _LARGEST_ARRAY = 10_000
 _LOADS_OF_GLOBALS = ("LOAD_GLOBAL", "LOAD_NAME")

@@ -30,7 +30,7 @@ from udabench.suites.preparation import content_order
 from udabench.training.loss_method import LossMethod
 from udabench.training.tunable import tunable_backbone
 
-Weights = dict[str, Tensor]
+type Weights = dict[str, Tensor]
 
 
 @dataclass(frozen=True)

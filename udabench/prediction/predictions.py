@@ -51,7 +51,7 @@ class Predictions:
     samples: Sequence[str] | Sequence[int] = field(repr=False)
     probabilities: np.ndarray = field(repr=False)
     method_probabilities: np.ndarray = field(repr=False)
-    model: "AdaptedModel" = field(repr=False)
+    model: AdaptedModel = field(repr=False)
     trust: Trust | None = None
     unlike_source: np.ndarray | None = field(default=None, repr=False)
     image_folder: Path | None = field(default=None, repr=False)
@@ -94,7 +94,7 @@ class Predictions:
         groups.sort(key=lambda members: -doubt[members].sum())
         return [self.samples[rows[members[gaps[members].argmin()]]] for members in groups]
 
-    def to_frame(self) -> "pd.DataFrame":
+    def to_frame(self) -> pd.DataFrame:
         """Return a data frame with the columns `sample`, `class`, `confidence` and `unlike_source`."""
         import pandas as pd
 

@@ -215,7 +215,7 @@ def load_model(path: str | Path, *, plugins: PluginFiles = ()) -> AdaptedModel:
         try:
             with safetensors.safe_open(file, "pt") as content:
                 about = json.loads((content.metadata() or {})["udabench"])
-        except (safetensors.SafetensorError, KeyError):
+        except safetensors.SafetensorError, KeyError:
             raise ValueError("it is damaged, or not a model that udabench saved") from None
         if (version := about["format_version"]) > FORMAT_VERSION:
             raise ValueError(f"it has format {version}, which needs a newer udabench")

@@ -13,7 +13,7 @@ from udabench.errors import first_few
 from udabench.prediction.reference import Evidence
 
 # Of the target's labelled rows, how many were predicted right, and how many there are.
-Checked = tuple[int, int]
+type Checked = tuple[int, int]
 
 LEAST_ACCURACY = 62.0  # an estimate below this is warned of
 

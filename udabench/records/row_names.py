@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 from udabench.errors import UsageError, unknown
 from udabench.records.record import Record
@@ -26,9 +26,6 @@ class PlannedRow:
     settings: dict[str, Any]
     selection: dict[str, Any] = field(default_factory=dict)
     uses_target_labels: bool = False
-
-
-AnyRow = TypeVar("AnyRow", bound=Record | PlannedRow)
 
 
 def label(record: Record | PlannedRow, hiding: Collection[str] = ()) -> str:
@@ -129,7 +126,7 @@ def named(records: Sequence[Record], name: str) -> list[Record]:
     return exact or shortened
 
 
-def _with_head(row: AnyRow) -> AnyRow:
+def _with_head[AnyRow: Record | PlannedRow](row: AnyRow) -> AnyRow:
     """The row with its head in its label, as a user may type it even where it is the default."""
     if "head" not in row.settings or "head" in row.selection.get("grid", ()):
         return row

@@ -32,11 +32,11 @@ class Store:
     folder: Path
 
     @classmethod
-    def of(cls, suite: str) -> "Store":
+    def of(cls, suite: str) -> Store:
         return cls(results_folder() / file_name(suite))
 
     @property
-    def trials(self) -> "Store":
+    def trials(self) -> Store:
         """The runs behind sweeps and plots, which no report lists."""
         return Store(self.folder / _TRIALS)
 

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import permutations
+from itertools import batched, permutations
 from statistics import fmean
 
 from udabench.console import one_line
@@ -32,7 +32,7 @@ _ESCAPES = str.maketrans(
     | {"†": r"$\dagger$", "‡": r"$\ddagger$", "§": r"\S{}", "¶": r"\P{}"}
 )
 
-Piece = tuple[list[str], float]  # the source of one tabular or of a row of them, and its height in lines
+type Piece = tuple[list[str], float]  # the source of one tabular or of a row of them, and its height in lines
 
 
 def as_latex(table: Table) -> str:
@@ -139,8 +139,8 @@ def _blocks(table: Table, domains: Sequence[str]) -> Iterator[Piece]:
     width = sum(4 + max(_width(text), _width("00.0")) for text in [max(short, key=_width), *short, "Avg"])
     across = max(1, int(_PAGE_WIDTH // width))
     blocks = ["\n".join(_block(table, row, domains, short, width - 8)) for row in table.rows]
-    for start in range(0, len(blocks), across):
-        yield ["\\hspace{6pt}%\n".join(blocks[start : start + across])], len(domains) + 6.5
+    for side_by_side in batched(blocks, across, strict=False):
+        yield ["\\hspace{6pt}%\n".join(side_by_side)], len(domains) + 6.5
 
 
 def _block(table: Table, row: Row, domains: Sequence[str], short: Sequence[str], width: float) -> list[str]:

@@ -55,7 +55,7 @@ class Layout:
         """What runs must keep for it."""
         return ["embedding"] if "a-distance" in self.columns else []
 
-    def applied_to(self, records: Sequence[Record]) -> "Arrangement":
+    def applied_to(self, records: Sequence[Record]) -> Arrangement:
         """Rows are looked up among all records, so that a name means the same in every table."""
         hidden = ORACLE if ORACLE in self.hide else ""
         shown = [record for record in records if record.selection.get("validator") != hidden]

@@ -18,7 +18,7 @@ from udabench.records.row_names import (
 )
 from udabench.suites.suite import SOURCE_FREE
 
-Rows = Mapping[str, Sequence[Record]]  # by label
+type Rows = Mapping[str, Sequence[Record]]  # by label
 
 
 def row_notes(rows: Rows, timed: bool) -> list[str]:

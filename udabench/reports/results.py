@@ -121,13 +121,13 @@ class Results:
             tables = [self.published.under(table) for table in tables] or [self.published.alone(timed)]
         return list(map(shown.ordered, tables))
 
-    def to_frame(self) -> "pd.DataFrame":
+    def to_frame(self) -> pd.DataFrame:
         """Return a data frame with one row for each run: its table row's `label` and its main fields."""
         import pandas as pd
 
         return pd.DataFrame(self._runs())
 
-    def compare(self, baseline: str = DEFAULT_BASELINE) -> "pd.DataFrame":
+    def compare(self, baseline: str = DEFAULT_BASELINE) -> pd.DataFrame:
         """Test each method against the row `baseline`, as `docs/statistics.md` describes.
 
         By default that is the source-only row with the highest average. Its `verdict` is "baseline".
@@ -142,7 +142,7 @@ class Results:
 
         return pd.DataFrame(self._comparisons(baseline))
 
-    def overview(self, baseline: str = DEFAULT_BASELINE) -> "pd.DataFrame":
+    def overview(self, baseline: str = DEFAULT_BASELINE) -> pd.DataFrame:
         """Rank the methods across two or more suites or backbones, each of which counts once.
 
         Returns
@@ -218,7 +218,7 @@ class Results:
     def _arrangement(self) -> Arrangement:
         return self.layout.applied_to(self.records)
 
-    def _overview(self, baseline: str | None) -> "Overview":
+    def _overview(self, baseline: str | None) -> Overview:
         from udabench.reports.overview import Overview
 
         return Overview(self.tables(), baseline or DEFAULT_BASELINE, self._arrangement.names)

@@ -158,7 +158,7 @@ def comparison_table(table: Table, baseline: str) -> Table:
     columns = ["Gain", f"{1 - LEVEL:.0%} interval", "p", "Rank", "Worst", "Negative", "Verdict"]
     where = f"{task_count(table)} of {run.suite}, with {run.backbone} features"
     caption = f"Gain in points over {base.label} on {where}."
-    rows = map(row, compare(table, baseline), (each for each in table.rows if each.ranked))
+    rows = map(row, compare(table, baseline), (each for each in table.rows if each.ranked), strict=True)
     return Table(title, columns, list(rows), notes, caption)
 
 

@@ -26,7 +26,7 @@ from udabench.suites.suite import Pair
 
 NOTHING = "-"
 
-Names = Mapping[str, tuple[str, bool]]
+type Names = Mapping[str, tuple[str, bool]]
 """By a run's key, the name that the user gave its row, and whether that is the only row to get it."""
 
 

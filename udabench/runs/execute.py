@@ -116,7 +116,7 @@ def _fit(runs: Job, fit: Callable[[list[Task]], Sequence[Predictor]], device: to
         if not uses_shared_loop(method):  # it may have written into the rows that it is scored on
             given = [loader.load(first.files, device)]
         fits = [Fitted(predictor, *data, backbone) for predictor, data in zip(predictors, given, strict=True)]
-        outcomes = list(map(_outcome, runs, fits))
+        outcomes = list(map(_outcome, runs, fits, strict=True))
         seconds = (time.perf_counter() - started) / len(runs) + getattr(predictors[0], "shared_seconds", 0)
         for run, task, fitted, outcome in zip(runs, tasks, fits, outcomes, strict=True):
             outcome.fields.update(seconds=seconds, uses_class_names=read_class_names(task))

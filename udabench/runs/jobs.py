@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import batched
 
 import torch
 
@@ -9,7 +10,7 @@ from udabench.arguments import group_by
 from udabench.runs.plan import Run
 from udabench.training.loss_method import LossMethod, fine_tunes, uses_shared_loop
 
-Job = Sequence[Run]
+type Job = Sequence[Run]
 """One fit: a run, all seeds of a deterministic method, or a stack of runs of one deep method."""
 
 _GPU_SHARE = 0.7  # of the free memory, for a stack
@@ -32,7 +33,7 @@ def plan_jobs(
 
 
 def split(runs: Sequence[Run], size: int) -> list[Job]:
-    return [runs[start : start + size] for start in range(0, len(runs), size)]
+    return list(batched(runs, size, strict=False))
 
 
 def _jobs(runs: list[Run], workers: int, room: float, stack: int | None) -> list[Job]:

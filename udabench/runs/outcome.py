@@ -14,7 +14,7 @@ from udabench.methods.predictor import among_known, applied, predict
 from udabench.suites.scoring import calibration_error, confusion, score
 from udabench.suites.tasks import AnswerKey
 
-Arrays = dict[str, np.ndarray]
+type Arrays = dict[str, np.ndarray]
 
 _CURVE_POINTS = 300
 
@@ -26,7 +26,7 @@ class Outcome:
     extras: dict[str, Arrays] = field(default_factory=dict)  # side files, by name
 
     @classmethod
-    def failure(cls, message: str) -> "Outcome":
+    def failure(cls, message: str) -> Outcome:
         return cls({"status": "failed", "error": message})
 
 

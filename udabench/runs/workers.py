@@ -23,7 +23,7 @@ from udabench.runs.jobs import Job
 from udabench.runs.outcome import Outcome
 from udabench.runs.plan import Run
 
-Progress = Generator[list[Record], None, None]  # records, as their jobs end
+type Progress = Generator[list[Record]]  # records, as their jobs end
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 _IDLE_SECONDS = 5  # a worker whose parent was killed leaves after this long

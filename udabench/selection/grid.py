@@ -5,15 +5,15 @@ import random
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import Any, get_args, get_type_hints
+from typing import Any, get_args
 
 from udabench.errors import UsageError
-from udabench.methods.settings import Variant, configure, distribute
+from udabench.methods.settings import Variant, configure, distribute, types_of
 
 MAX_CANDIDATES = 1000
 _DRAWS_A_CANDIDATE = 50  # then the space is taken to be used up
 
-Grid = Mapping[str, Any]
+type Grid = Mapping[str, Any]
 """By setting, or by `METHOD.SETTING`: a list of values, `"0.003,0.01"`, or a range such as `"0.001..0.1"`."""
 
 
@@ -60,7 +60,7 @@ def _search(base: Variant, axes: dict[str, str], budget: int | None, recipe: Map
     cls = type(base.method)
     kept = {key: value for key, value in base.changes.items() if key not in axes}
     fixed = {key: value for key, value in kept.items() if key != "preset"}
-    points = _random_points(axes, budget, get_type_hints(cls)) if budget else _all_points(axes)
+    points = _random_points(axes, budget, types_of(cls)) if budget else _all_points(axes)
     candidates: list[Variant] = []
     for point in points:
         (candidate,) = configure([cls], {}, recipe, fixed | point, kept.get("preset"))

@@ -42,7 +42,7 @@ class Sweep:
     @classmethod
     def plan(
         cls, setup: Setup, methods: Methods, grid: Grid, budget: int | None, select: str | Iterable[str]
-    ) -> "Sweep":
+    ) -> Sweep:
         searches, unswept = plan_searches(setup.variants(methods), grid, budget, setup.suite.recipe)
         return cls(setup, unswept, searches, _validators(listed(select), setup.registry.validators))
 

@@ -15,9 +15,9 @@ if TYPE_CHECKING:
 class ClassCounts:
     """One entry for each class that the target has. If "unknown" is an answer, the last is for that."""
 
-    rows: "np.ndarray"  # how many rows are of the class
-    predicted: "np.ndarray"  # how many were predicted to be
-    right: "np.ndarray"  # how many are both
+    rows: np.ndarray  # how many rows are of the class
+    predicted: np.ndarray  # how many were predicted to be
+    right: np.ndarray  # how many are both
 
     @property
     def known_recall(self) -> float:

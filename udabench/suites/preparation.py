@@ -46,7 +46,7 @@ class Preparation:
     spread: Sequence[float] = ()
 
     @classmethod
-    def fit(cls, sources: Sequence[StoredRows], scale: str) -> "Preparation":
+    def fit(cls, sources: Sequence[StoredRows], scale: str) -> Preparation:
         """From the source alone. `auto` standardises by it if its columns are in unlike units."""
         categories = [(column, _used(sources, column)) for column in sorted(sources[0].categories)]
         preparation = cls(scale, categories)
@@ -65,7 +65,7 @@ class Preparation:
         """Whether prepared rows can still be compared with the features of the classes' names."""
         return self.scale in ("none", "unit-rows")
 
-    def for_domain(self, domain: StoredRows) -> "Preparation":
+    def for_domain(self, domain: StoredRows) -> Preparation:
         """For its rows, and for later ones like them."""
         if self.scale != "each-domain":
             return self
@@ -105,7 +105,7 @@ class Preparation:
             raise UdabenchError("The rows have gaps, but this model has no values to fill them with.")
         return np.where(np.isnan(rows), np.array(self.fill, np.float32), rows)
 
-    def _standardising(self, domains: Sequence[StoredRows]) -> "Preparation":
+    def _standardising(self, domains: Sequence[StoredRows]) -> Preparation:
         rows = np.concatenate([self._filled(domain) for domain in domains])
         centre, spread = rows.mean(0, np.float64), rows.std(0, np.float64)
         return replace(self, centre=centre.tolist(), spread=np.where(spread > 0, spread, 1).tolist())

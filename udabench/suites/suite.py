@@ -13,7 +13,7 @@ from udabench.home import digest
 from udabench.suites.metrics import check_metric
 from udabench.suites.split import Split
 
-Pair = tuple[str, str]  # source and target; several sources are joined by `+`
+type Pair = tuple[str, str]  # source and target; several sources are joined by `+`
 
 MAX_SHOTS = 9999
 NOT_THE_BUILT_IN = "This {} is a dataset of your own, not the built-in one."  # a remark in its records
@@ -89,7 +89,7 @@ class Suite:
         split = [sorted(names) for names in astuple(self.split)] if self.split.named else None
         return digest(*rules, *filter(None, (self.shots, split, self.source_free and "source-free")))
 
-    def with_backbone(self, backbone: str | None) -> "Suite":
+    def with_backbone(self, backbone: str | None) -> Suite:
         # A LeNet is for pixels: on other features, each method gets its own head and rate.
         if self.backbone not in PIXELS or not backbone or backbone.partition("@")[0] in PIXELS:
             return self

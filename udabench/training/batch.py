@@ -20,7 +20,7 @@ NO_VIEWS = (
     "images, not ready-made features."
 )
 
-Features = Tensor | Callable[[], Tensor]  # a function, if a backbone has yet to compute them
+type Features = Tensor | Callable[[], Tensor]  # a function, if a backbone has yet to compute them
 
 
 class Batch:
@@ -51,7 +51,7 @@ class Batch:
         model: Model,
         features: Features,
         notes: dict[str, Tensor],
-        embed: Callable[["Batch"], Tensor | None] | None = None,
+        embed: Callable[[Batch], Tensor | None] | None = None,
         views: Mapping[str, Features] = {},
     ) -> None:
         self.model = model
@@ -80,11 +80,11 @@ class Batch:
         self._forget(_OUTPUTS)
 
     @cached_property
-    def weak(self) -> "Batch":
+    def weak(self) -> Batch:
         return self._view("weak")
 
     @cached_property
-    def strong(self) -> "Batch":
+    def strong(self) -> Batch:
         return self._view("strong")
 
     @property
@@ -125,7 +125,7 @@ class Batch:
     def _features(self) -> Tensor:
         return self._given() if callable(self._given) else self._given
 
-    def _view(self, kind: str) -> "Batch":
+    def _view(self, kind: str) -> Batch:
         if kind not in self._views:
             raise AttributeError(NO_VIEWS)
         return Batch(self.model, self._views[kind], self.notes, views=self._views)

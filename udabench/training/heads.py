@@ -14,7 +14,7 @@ Head = Literal["mlp", "bottleneck", "linear", "sigmoid", "lenet", "dann-cnn"]
 
 PIXEL_HEADS = ("lenet", "dann-cnn")
 
-Encoder = tuple[Layers, int]  # with the width of its output
+type Encoder = tuple[Layers, int]  # with the width of its output
 
 
 def classifier_of(head: Head, width: int, num_classes: int) -> nn.Module:

@@ -13,7 +13,7 @@ from udabench.backbones.name import VIEW_KINDS
 from udabench.finetuning.backbone import TunedBackbone
 from udabench.finetuning.images import Pick
 
-Inputs = Callable[[], Tensor]  # gives what the backbone's trained stages take in
+type Inputs = Callable[[], Tensor]  # gives what the backbone's trained stages take in
 
 _KINDS = (TRAINING, *VIEW_KINDS)
 

@@ -5,7 +5,6 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from copy import deepcopy
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -31,8 +30,7 @@ _SOURCE_STAGES_KEPT = 4
 _SOURCE_STAGES: dict[tuple, tuple[dict[str, Tensor], History, float]] = {}
 _GIVEN_NOTES = ("row", "labels", "domains")  # of the source; the target is given only its "row"
 
-Outcome = TypeVar("Outcome")
-Optimizers = dict[tuple[str, Optimizer], RunningOptimizer]  # by part and rule
+type Optimizers = dict[tuple[str, Optimizer], RunningOptimizer]  # by part and rule
 
 
 class Loop:
@@ -64,7 +62,7 @@ class Loop:
                     self._train_stage(number, stage)
 
     @torch.no_grad()
-    def on_whole_domains(self, function: Callable[[Batch, Batch], Outcome]) -> list[Outcome]:
+    def on_whole_domains[Outcome](self, function: Callable[[Batch, Batch], Outcome]) -> list[Outcome]:
         """Call `function(source, target)` for each run, as for prediction."""
         self._runs.scatter()
         outcomes = []

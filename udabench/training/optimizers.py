@@ -16,7 +16,7 @@ from torch.optim.sgd import sgd
 
 from udabench.finetuning.backbone import BACKBONE
 
-Schedule = Callable[[float], float]
+type Schedule = Callable[[float], float]
 
 
 class Optimizer(ABC):

@@ -18,7 +18,7 @@ MAX_ROWS = 800  # of each domain
 _MARKERS = ("o", "^")  # source, target
 _MAX_NAMED_CLASSES = 20
 
-Sides = tuple[np.ndarray, np.ndarray]  # the source's, then the target's
+type Sides = tuple[np.ndarray, np.ndarray]  # the source's, then the target's
 
 
 def embedding(spaces: Mapping[str, Sides], labels: Sides, task: Pair, classes: Sequence[str]) -> Figure:

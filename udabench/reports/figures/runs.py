@@ -24,7 +24,7 @@ from udabench.reports.figures.style import (
 from udabench.reports.table import Row
 from udabench.suites.suite import Pair
 
-Seeds = list[dict[str, np.ndarray]]
+type Seeds = list[dict[str, np.ndarray]]
 
 _MAX_NAMED_CLASSES = 70
 _MAX_NUMBERED_CLASSES = 12
@@ -73,7 +73,7 @@ def confusion(rows: Sequence[Row], tasks: Sequence[Pair]) -> Figure:
         axes.set(title=f"{name(method)}\n{task_title(task)}", xlabel="Predicted class", ylabel="True class")
         axes.spines[:].set_visible(True)
         if len(classes) <= _MAX_NUMBERED_CLASSES:
-            for y, x in np.argwhere(shares >= 0.5):
+            for y, x in np.argwhere(shares >= 0.5).tolist():
                 colour = "w" if shares[y, x] > 55 else "k"
                 axes.text(x, y, f"{shares[y, x]:.0f}", ha="center", va="center", size=6, c=colour)
     figure.colorbar(image, ax=grid, label="% of the true class", shrink=0.5, aspect=25)

@@ -51,7 +51,7 @@ class Published:
     averages: dict[str, float]  # as printed
 
     @classmethod
-    def of(cls, suite: str) -> "Published":
+    def of(cls, suite: str) -> Published:
         if suite not in SOURCES:
             raise UsageError(f"There are no published figures for '{suite}', only for: {', '.join(SOURCES)}.")
         header, *rows = csv.reader((files(__name__) / f"{suite}.csv").read_text("utf-8").splitlines())
@@ -59,7 +59,7 @@ class Published:
         cells = {row[0]: dict(zip(tasks, map(_cell, row[1:-1]), strict=True)) for row in rows}
         return cls(suite, tasks, cells, averages={row[0]: float(row[-1]) for row in rows})
 
-    def only(self, methods: Sequence[str], tasks: Sequence[str]) -> "Published":
+    def only(self, methods: Sequence[str], tasks: Sequence[str]) -> Published:
         """These tasks, in the rows of these methods; in all rows if the paper has none of the methods."""
         rows = {row for method in methods for row in self.rows_of(method)}
         cells = {row: cells for row, cells in self.cells.items() if row in rows or not rows}
