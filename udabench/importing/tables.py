@@ -173,7 +173,8 @@ def _refuse_counters(table: Table, features: list[int], values: np.ndarray, allo
     if len(values) < 10:
         return
     with np.errstate(invalid="ignore"):  # a look at the first rows spares sorting every column
-        may_count = (values[:10] % 1 == 0).all(0) & (np.diff(np.sort(values[:100], 0), axis=0) > 0).all(0)
+        first = np.sort(values[:100], 0)
+        may_count = (values[:10] % 1 == 0).all(0) & (np.diff(first, axis=0) > 0).all(0)
     for place in np.flatnonzero(may_count):
         if features[place] not in allowed and (np.diff(np.sort(values[:, place])) == 1).all():
             name = table.name(features[place]).removeprefix("column ")

@@ -48,7 +48,8 @@ def a_distance(source: np.ndarray, target: np.ndarray) -> float | None:
     if (count := min(_MOST_ROWS, len(source), len(target))) < _LEAST_ROWS:
         return None
     random = np.random.default_rng(0)
-    pairs = np.stack([side[random.permutation(len(side))[:count]] for side in (source, target)], axis=1)
+    samples = [random.choice(side, count, replace=False) for side in (source, target)]
+    pairs = np.stack(samples, axis=1)
     if not np.isfinite(pairs).all():
         return None
     rows, domains = scale(pairs.reshape(2 * count, -1).astype(float)), np.arange(2 * count) % 2

@@ -247,7 +247,8 @@ class TaskFiles:
         """The rows that the suite keeps, shuffled; and their answer key, still without its features."""
         stored, labels = self._read(file, contents)
         rows = content_order(stored.features)
-        rows = rows[self._kept(file)[file.labels()[rows]]]
+        is_kept = self._kept(file)[file.labels()]  # as one expression, mypy takes a minute over this
+        rows = rows[is_kept[rows]]
         return replace(stored, features=stored.features[rows]), AnswerKey(torch.empty(0), rows, labels[rows])
 
 
