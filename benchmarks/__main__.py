@@ -15,13 +15,14 @@ import numpy as np
 from benchmarks.generated import Pictures
 from benchmarks.measure import measure, print_header, print_row, udabench
 from benchmarks.peer import PLAIN, SKADA_DEEP, SKADA_SHALLOW
+from benchmarks.plain_loops import HEADS
 from benchmarks.shapes import SHAPES, write_domains, write_table
+from benchmarks.tables import Comparison, cases
 
 data_option = click.option(
     "--data", envvar="UDABENCH_TEST_DATA", type=click.Path(exists=True, path_type=Path)
 )
 device_option = click.option("--device", default="cpu", show_default=True)
-_MOST_ROWS_FOR_SKADAS_TRANSPORT = 5000  # it holds several n-by-m matrices
 
 
 @click.group()
@@ -50,6 +51,7 @@ def _imported(shape: str, home: Path, data: Path | None) -> dict[str, Path]:
 @click.option(
     "--shape", "shapes", multiple=True, default=["office31", "imageclef", "office-home", "domainnet"]
 )
+@click.option("--head", "heads", multiple=True, default=list(HEADS))
 @click.option("--seeds", default=5, show_default=True)
 @click.option("--steps", default=300, show_default=True)
 @click.option("--precision", default="auto", show_default=True)
@@ -60,6 +62,7 @@ def tables(
     home: Path,
     methods: list[str],
     shapes: list[str],
+    heads: list[str],
     seeds: int,
     steps: int,
     precision: str,
@@ -67,36 +70,16 @@ def tables(
     data: Path | None,
 ) -> None:
     """A method's whole table: the same features, head, batch and steps on both sides."""
-    ratios = defaultdict(list)
-    print_header(
-        "Shape", "Method", "Peer", "Peer s", "Ours s", "Ratio", "Peer GB", "Ours GB", "Peer %", "Ours %"
-    )
+    comparison, ratios = Comparison(home, seeds, steps, precision, device), defaultdict(list)
+    print_header(*Comparison.COLUMNS)
     for shape in (shape for shape in shapes if data or shape != "office31"):
         files = _imported(shape, home, data)
-        for method in methods:
-            if method == "ot-gl" and shape in SHAPES and SHAPES[shape].rows > _MOST_ROWS_FOR_SKADAS_TRANSPORT:
-                continue
-            deep, peer = method not in SKADA_SHALLOW, "plain loop" if method in PLAIN else "skada"
-            count = seeds if deep else 1
-            theirs = measure(["-m", "benchmarks.peer", method, steps, count, device, *files.values()], home)
-            spec = f"{method}:head=mlp,lr=0.01,steps={steps},precision={precision}" if deep else method
-            options = ["--suite", f"bench-{shape}", "--seeds", count, "--device", device, "--format", "json"]
-            ours = udabench("run", spec, *options, home=home)
-            ratios[peer].append(theirs.seconds / ours.seconds)
-            times = (f"{value:.1f}" for value in (theirs.seconds, ours.seconds, ratios[peer][-1]))
-            accuracies = theirs.result["accuracy"], statistics.mean(run["accuracy"] for run in ours.result)
-            print_row(
-                [
-                    shape,
-                    method,
-                    peer,
-                    *times,
-                    *(f"{v:.1f}" for v in (theirs.gigabytes, ours.gigabytes, *accuracies)),
-                ]
-            )
+        for method, head in cases(methods, heads, shape):
+            ratio = comparison.printed(shape, files, method, head)
+            ratios["a plain loop" if method in PLAIN else "skada"].append(ratio)
     for peer, values in ratios.items():
         mean = statistics.geometric_mean(values)
-        print(f"\nAgainst {peer}: geometric mean {mean:.1f}x, least {min(values):.1f}x.")
+        print(f"\nAgainst {peer}: geometric mean {mean:.2f}x, least {min(values):.2f}x.")
 
 
 @main.command()

@@ -63,7 +63,7 @@ def _tests(home: Path, size: Size) -> list[str]:
 def _comparisons(home: Path, device: str, size: Size) -> Iterator[tuple[str, Side, Side, str, float]]:
     files = write_domains("office-home", home, None)
     udabench("import", "heads", "--backbone", "features", *(f"{d}={f}" for d, f in files.items()), home=home)
-    peer = "-m", "benchmarks.peer", "bjda", size.head_steps, size.seeds, device, *files.values()
+    peer = "-m", "benchmarks.peer", "bjda", "mlp", size.head_steps, size.seeds, device, 1, *files.values()
     ours = (
         f"bjda:lr=0.01,steps={size.head_steps}",
         "--suite",

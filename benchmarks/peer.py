@@ -1,23 +1,26 @@
-"""One peer's table, in a process of its own: `python -m benchmarks.peer METHOD STEPS SEEDS DEVICE FILE...`.
+"""One peer's table, which prints its mean accuracy.
 
-Prints the mean accuracy.
+python -m benchmarks.peer METHOD HEAD STEPS SEEDS DEVICE PROCESSES FILE...
 """
 
 import itertools
 import json
+import multiprocessing
 import sys
 import warnings
 from collections.abc import Callable
 from contextlib import redirect_stdout, suppress
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 from torch import nn
 
 from benchmarks import plain_loops
-from benchmarks.plain_loops import BATCH, Head
+from benchmarks.plain_loops import BATCH, HEADS, Head
 from udabench.blocks import reverse_gradient
 from udabench.plugins.registry import Registry
 from udabench.training.rescale import Rescale
@@ -25,6 +28,7 @@ from udabench.training.rescale import Rescale
 PLAIN = ("bjda", "wudm")
 SKADA_DEEP = ("deepjdot", "dann", "dan", "cdan", "deep-coral", "mcc")
 SKADA_SHALLOW = ("coral", "ot-gl")
+_domains: list[tuple[np.ndarray, np.ndarray]] = []  # which forked processes share
 _SPREAD = Rescale.SPREAD  # every peer gets features scaled as udabench scales a head's input
 
 
@@ -44,7 +48,7 @@ class _Discriminator(nn.Sequential):
         return super().forward(reverse_gradient(rows, self.weight)).sigmoid()[:, 0]
 
 
-def _skada_network(method: str, ours: Any) -> Callable[..., Any]:
+def _skada_network(method: str, ours: Any, width: int) -> Callable[..., Any]:
     """skada's method with udabench's sizes and weights."""
     from skada import deep
 
@@ -52,7 +56,7 @@ def _skada_network(method: str, ours: Any) -> Callable[..., Any]:
         case "deepjdot":
             return partial(deep.DeepJDOT, reg_dist=ours.alpha, reg_cl=ours.label_weight)
         case "dann":
-            return partial(deep.DANN, domain_classifier=_Discriminator(512, ours.hidden, ours.weight))
+            return partial(deep.DANN, domain_classifier=_Discriminator(width, ours.hidden, ours.weight))
         case "cdan":
             # Without the norm, skada's CDAN diverges on this head.
             norm = nn.LayerNorm(ours.sketch, elementwise_affine=False)
@@ -66,7 +70,7 @@ def _skada_network(method: str, ours: Any) -> Callable[..., Any]:
 
 
 def _skada(
-    method: str, xs: np.ndarray, ys: np.ndarray, xt: np.ndarray, steps: int, device: str
+    method: str, kind: str, xs: np.ndarray, ys: np.ndarray, xt: np.ndarray, steps: int, device: str
 ) -> np.ndarray:
     import skada
     from sklearn.linear_model import LogisticRegression
@@ -92,8 +96,8 @@ def _skada(
             if not self.left:
                 raise _BudgetSpentError
 
-    head = Head(xs.shape[1], int(ys.max()) + 1)
-    network = _skada_network(method, ours)(
+    head = Head(xs.shape[1], int(ys.max()) + 1, kind)
+    network = _skada_network(method, ours, HEADS[kind][-1])(
         head,
         "encoder",
         batch_size=BATCH,
@@ -113,30 +117,36 @@ def _skada(
 
 @torch.no_grad()
 def _predict(head: nn.Module, rows: torch.Tensor) -> np.ndarray:
+    head.eval()
     return torch.cat([head(block).argmax(1) for block in rows.split(4096)]).cpu().numpy()
 
 
-def main(method: str, steps: str, seeds: str, device: str, *files: str) -> dict[str, float]:
-    domains = [
-        (arrays["features"].astype(np.float32, copy=False), arrays["labels"])
-        for arrays in map(np.load, files)
-    ]
-    accuracies = []
-    for ((xs, ys), (xt, yt)), seed in itertools.product(
-        itertools.permutations(domains, 2), range(int(seeds))
-    ):
-        torch.manual_seed(seed)
-        factor = np.float32(_SPREAD / np.sqrt(xs[:10_000].var(0).sum()))
-        xs, xt = xs * factor, xt * factor
-        if method in PLAIN:
-            tensors = [torch.from_numpy(array).to(device) for array in (xs, ys, xt)]
-            predicted = _predict(
-                getattr(plain_loops, method)(*tensors, int(ys.max()) + 1, int(steps)), tensors[2]
-            )
-        else:
-            predicted = _skada(method, xs, ys, xt, int(steps), device)
-        accuracies.append(100 * np.mean(predicted == yt))
-    return {"accuracy": float(np.mean(accuracies))}
+def _accuracy(method: str, head: str, steps: int, device: str, task: tuple[int, int], seed: int) -> float:
+    (xs, ys), (xt, yt) = (_domains[number] for number in task)
+    torch.manual_seed(seed)
+    factor = np.float32(_SPREAD / np.sqrt(xs[:10_000].var(0).sum()))
+    xs, xt = xs * factor, xt * factor
+    if method in PLAIN:
+        tensors = [torch.from_numpy(array).to(device) for array in (xs, ys, xt)]
+        predicted = _predict(getattr(plain_loops, method)(*tensors, int(ys.max()) + 1, steps), tensors[2])
+    else:
+        predicted = _skada(method, head, xs, ys, xt, steps, device)
+    return 100 * float(np.mean(predicted == yt))
+
+
+def main(method: str, head: str, steps: str, seeds: str, device: str, processes: str, *files: str) -> float:
+    """Several processes have a thread each, and are forked after the imports so as to pay for those once."""
+    for arrays in map(np.load, files):
+        _domains.append((arrays["features"].astype(np.float32, copy=False), arrays["labels"]))
+    runs = list(itertools.product(itertools.permutations(range(len(files)), 2), range(int(seeds))))
+    accuracy = partial(_accuracy, method, head, int(steps), device)
+    if processes == "1":
+        return float(np.mean(list(itertools.starmap(accuracy, runs))))
+    if method not in PLAIN:
+        import_module("skada" if method in SKADA_SHALLOW else "skada.deep")
+    torch.set_num_threads(1)
+    with threadpool_limits(1), multiprocessing.get_context("fork").Pool(int(processes)) as pool:
+        return float(np.mean(pool.starmap(accuracy, runs, chunksize=1)))
 
 
 if __name__ == "__main__":

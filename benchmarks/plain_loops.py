@@ -8,18 +8,21 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, one_hot, softplus
 
 BATCH = 128
+HEADS = {"mlp": (1024, 512), "bottleneck": (256,)}  # the widths of their layers
 
 
 class Head(nn.Module):
     """udabench's shared head."""
 
-    def __init__(self, width: int, classes: int) -> None:
+    def __init__(self, width: int, classes: int, kind: str = "mlp") -> None:
         super().__init__()
-        self.encoder = nn.Sequential(
-            nn.Linear(width, 1024), nn.LeakyReLU(0.2), nn.Linear(1024, 512), nn.LeakyReLU(0.2)
+        self.encoder = (
+            nn.Sequential(nn.Linear(width, 1024), nn.LeakyReLU(0.2), nn.Linear(1024, 512), nn.LeakyReLU(0.2))
+            if kind == "mlp"
+            else nn.Sequential(nn.Linear(width, 256), nn.BatchNorm1d(256), nn.ReLU())
         )
-        self.classifier = nn.Linear(512, classes)
-        for layer in (self.encoder[0], self.encoder[2], self.classifier):
+        self.classifier = nn.Linear(HEADS[kind][-1], classes)
+        for layer in (layer for layer in self.modules() if isinstance(layer, nn.Linear)):
             nn.init.xavier_uniform_(layer.weight)
             nn.init.zeros_(layer.bias)
 

@@ -9,12 +9,18 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 from click.testing import CliRunner
 from PIL import Image
 
 import udabench
 from udabench.cli import main
+
+
+def slow(*values):
+    """A case that `make reproduce` runs, where a quicker one of the same test is always run."""
+    return pytest.param(*values, marks=pytest.mark.reproduce)
 
 
 def cli(*arguments, code=0):

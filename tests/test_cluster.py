@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import udabench
-from support import cli, predicting, runs, write_method, write_tree
+from support import cli, predicting, runs, slow, write_method, write_tree
 from udabench.backbones.encoder import Encoder
 from udabench.records.store import Store
 from udabench.slurm import Slurm
@@ -68,7 +68,7 @@ def test_a_bad_parameter_is_refused_at_once(toy):
     )
 
 
-@pytest.mark.parametrize("command", [["extract"], ["run", "1nn", "--suite", "own", "--task", "a:b"]])
+@pytest.mark.parametrize("command", [slow(["extract"]), ["run", "1nn", "--suite", "own", "--task", "a:b"]])
 def test_features_are_extracted_on_a_node(home, monkeypatch, command):
     udabench.add_dataset("own", write_tree("tree"))
     monkeypatch.setattr(Encoder, "__init__", lambda *_: pytest.fail("Extracted on the login node."))

@@ -12,7 +12,17 @@ from pathlib import Path
 import pytest
 
 import udabench
-from support import cli, import_arrays, import_shifted, predicting, runs, shifted, write_method, write_plugin
+from support import (
+    cli,
+    import_arrays,
+    import_shifted,
+    predicting,
+    runs,
+    shifted,
+    slow,
+    write_method,
+    write_plugin,
+)
 from udabench.plugins.code import local_sources
 from udabench.plugins.reads import CORE, is_installed, presume, reads_of
 from udabench.plugins.syntax import code_hash
@@ -63,8 +73,8 @@ def edit(file, label):
         ("helper.py", "label = runpy.run_path(str(HERE / ('help' + 'er.py')))['label']", "", 1),
         ("helper.py", "", "from helper import label", 1),
         ("helper.py", "", "label = importlib.import_module('help' + 'er').label", 1),
-        ("helper.py", "", "label = importlib.import_module('help' + 'er').label", 2),
-        ("label.json", "label = json.loads((HERE / f'{\"label\"}.json').read_text())", "", 2),
+        slow("helper.py", "", "label = importlib.import_module('help' + 'er').label", 2),
+        slow("label.json", "label = json.loads((HERE / f'{\"label\"}.json').read_text())", "", 2),
         ("label.json", "", "label = json.load(open('label.json'))", 1),
         ("../label.json", "", "label = json.load(open(HERE.parent / 'label.json'))", 2),
     ],

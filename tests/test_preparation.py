@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler, normalize
 
 import udabench
-from support import cli, mean_accuracy, shifted
+from support import cli, mean_accuracy, shifted, slow
 
 
 class Spy(udabench.Method):
@@ -93,7 +93,7 @@ def test_a_saved_model_prepares_new_rows_as_it_did_its_target(scale):
     np.testing.assert_allclose(later.method_probabilities, saved.method_probabilities[:2], atol=1e-5)
 
 
-@pytest.mark.parametrize("units", [[1e4, *[1] * 7], [1000] * 5 + [1] * 3, [1e-3, *[1] * 7]])
+@pytest.mark.parametrize("units", [[1e4, *[1] * 7], slow([1000] * 5 + [1] * 3), slow([1e-3, *[1] * 7])])
 def test_columns_in_unlike_units_cost_no_method_anything(units, precision):
     methods = ["linear", "1nn", "auto", f"source-only:steps=30,precision={precision}", "target-supervised"]
     accuracy = {}

@@ -166,7 +166,8 @@ def blank_in_place(batch):
     ],
     ids=["embedding", "other inputs", "all parameters", "the weights", "a copy", "clip", "measure", "blank"],
 )
-def test_the_dual_form_equals_the_plain_one(monkeypatch, extra, stays_dual):
+@pytest.mark.parametrize(("head", "dropout"), [("mlp", 0), ("bottleneck", 0.2)])
+def test_the_dual_form_equals_the_plain_one(monkeypatch, extra, stays_dual, head, dropout):
     @dataclass(frozen=True)
     class Method(udabench.LossMethod):
         def loss(self, source, target, progress):
@@ -175,7 +176,7 @@ def test_the_dual_form_equals_the_plain_one(monkeypatch, extra, stays_dual):
     ended, write_back = [], DualForm.write_back
     monkeypatch.setattr(DualForm, "write_back", lambda self: ended.append(write_back(self)))
     task = make_task(dtype=torch.float64, width=300)
-    method = Method(steps=12, batch_size=40, weight_decay=0.1)
+    method = Method(steps=12, batch_size=40, weight_decay=0.1, head=head, head_dropout=dropout)
     assert saves_time(method.new_model(task), task, method.stages(), method.batch_size)
     fast = method.fit(task)
     assert bool(ended) == stays_dual

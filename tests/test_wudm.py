@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from support import make_task
+from support import make_task, slow
 from test_adaptation import CLASSES, shift
 from udabench_methods.wudm import Wudm
 
@@ -17,7 +17,7 @@ def absent_over_shared(seed, **settings):
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("head", ["mlp", "bottleneck"])
+@pytest.mark.parametrize("head", [slow("mlp"), "bottleneck"])
 def test_absent_classes_end_under_a_tenth_of_the_shared_ones_weight(head, seed):
     assert absent_over_shared(seed, head=head) < 0.1
 

@@ -26,6 +26,8 @@ from udabench.runs.plan import Run
 type Progress = Generator[list[Record]]  # records, as their jobs end
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+# glibc then keeps the memory that a step frees, where it would hand it back and fault it in again.
+_KEPT_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
 _IDLE_SECONDS = 5  # a worker whose parent was killed leaves after this long
 
 # On a busy machine one may leave just as it gets a job. The pool then starts another, and nothing is lost.
@@ -130,7 +132,9 @@ def _lost(error: Exception) -> Outcome:
 
 
 def _new_pool() -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(1, timeout=_IDLE_SECONDS, env=_ONE_THREAD, initializer=_ignore_signals)
+    return ProcessPoolExecutor(
+        1, timeout=_IDLE_SECONDS, env=_ONE_THREAD | _KEPT_MEMORY, initializer=_ignore_signals
+    )
 
 
 def _ignore_signals() -> None:

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from udabench.blocks import Perceptron
+from udabench.finetuning.backbone import backbone_of
 from udabench.methods.method import Task
 from udabench.training.model import EMBEDDING_PARTS, Model, depends_on_batch, is_stock, teacher_of
 from udabench.training.optimizers import SGD
@@ -29,11 +29,15 @@ class WeightsNeeded(BaseException):
 def saves_time(model: Model, task: Task, stages: Sequence[Stage], batch_size: int) -> bool:
     """Whether the dual form can be exact here, and is clearly cheaper. bfloat16 saves as much."""
     encoder, updates = model.encoder, [update for stage in stages for update in stage.updates]
-    if type(encoder) is not Perceptron or encoder.mixed or not task.source_features.is_cpu:
+    if not (task.source_features.is_cpu and is_stock(model, EMBEDDING_PARTS)) or encoder.mixed:
         return False
-    if not is_stock(model, EMBEDDING_PARTS) or not all(p.requires_grad for p in encoder.parameters()):
+    if type(next(encoder.children())) is not nn.Linear or not all(
+        p.requires_grad for p in encoder.parameters()
+    ):
         return False
-    if teacher_of(model) or depends_on_batch(model):
+    if teacher_of(model) or backbone_of(model):
+        return False
+    if depends_on_batch(model) and not all(update.together for update in updates):
         return False
     if any(stage.shared_as or stage.refresh for stage in stages):
         return False

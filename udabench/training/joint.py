@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from udabench.training.batch import Batch
-from udabench.training.model import EMBEDDING_PARTS, Model, is_stock, modes_of
+from udabench.training.model import EMBEDDING_PARTS, Model, depends_on_batch, is_stock, modes_of
 
 
 class JointPass:
@@ -34,14 +34,15 @@ class JointPass:
 
 
 class Shortcut(JointPass):
-    """For other heads. The single pass is only faster, so it gives way wherever it might change anything."""
+    """A faster single pass, for rows as they came. It gives way wherever it might change anything."""
 
     def __init__(self, model: Model, embed_both: Callable[[], Tensor]) -> None:
         super().__init__(model)
         self._embed_both = embed_both  # of the rows as they came
 
     def embedding(self, batch: Batch) -> Tensor | None:
-        is_plain = not (batch._features_seen or torch.is_inference_mode_enabled())
+        involved = self.batches if depends_on_batch(self._model) else [batch]
+        is_plain = not (any(each._features_seen for each in involved) or torch.is_inference_mode_enabled())
         return super().embedding(batch) if is_plain and is_stock(self._model, EMBEDDING_PARTS) else None
 
     def _embed(self, inputs: list[Tensor]) -> Sequence[Tensor]:

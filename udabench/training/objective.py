@@ -87,10 +87,10 @@ class Objective(nn.Module):
             yield partial(both.features, side) if update.together else own, alone
 
     def _joint_pass(self, update: Update, source: Rows, target: Rows) -> JointPass | None:
-        if depends_on_batch(self.model):
-            return JointPass(self.model) if update.together else None
         if self._dual:
             return Shortcut(self.model, partial(self._dual.embed, source.notes["row"], target.notes["row"]))
+        if depends_on_batch(self.model):
+            return JointPass(self.model) if update.together else None
         if update in self._embeds_both - self.changes_weights:
             return Shortcut(
                 self.model, lambda: self.model.embed(torch.cat([source.features, target.features]))
