@@ -127,22 +127,30 @@ def extraction(home: Path, backbone: str, domain: str, device: str, data: Path |
 
 @main.command()
 @click.option("--architecture", default="resnet18", show_default=True, help="A ResNet.")
-@click.option("--side", default=112, show_default=True)
-@click.option("--images", default=800, show_default=True, help="In each domain.")
-@click.option("--steps", default=300, show_default=True)
+@click.option("--part", "parts", multiple=True, default=["all", "last"])
+@click.option("--side", default=96, show_default=True)
+@click.option("--images", default=400, show_default=True, help="In each domain.")
+@click.option("--steps", default=200, show_default=True)
 @device_option
 @click.pass_obj
-def finetuning(home: Path, architecture: str, side: int, images: int, steps: int, device: str) -> None:
+def finetuning(
+    home: Path, architecture: str, parts: list[str], side: int, images: int, steps: int, device: str
+) -> None:
     """One run of DANN on generated images, against a plain loop in float32."""
+    import torch
+
+    from udabench.devices import has_bfloat16
+
     pictures = Pictures(home, images, architecture, side, device)
     print(f"The frozen features, which are extracted once, take {pictures.extracted().seconds:.0f} s.")
     print_header(
-        "finetune", "precision", "Plain s", "Ours s", "Ratio", "Plain GB", "Ours GB", "Plain %", "Ours %"
+        "finetune", "Settings", "Plain s", "Ours s", "Ratio", "Plain GB", "Ours GB", "Plain %", "Ours %"
     )
-    for part in ("all", "last"):
+    for part in parts:
         plain = pictures.fine_tuned_plainly(part, steps)
-        for precision in ("float32", "auto"):
-            ours = pictures.fine_tuned(part, steps, precision)
+        settings = ["precision=float32", *["precision=auto"] * has_bfloat16(torch.device(device))]
+        for setting in [*settings, f"{settings[-1]},cached_views=0"] if part == "last" else settings:
+            ours = pictures.fine_tuned(part, steps, setting)
             figures = (
                 plain.seconds,
                 ours.seconds,
@@ -151,7 +159,7 @@ def finetuning(home: Path, architecture: str, side: int, images: int, steps: int
                 ours.gigabytes,
             )
             accuracies = plain.result, ours.result[0]["accuracy"]
-            print_row([part, precision, *(f"{value:.1f}" for value in (*figures, *accuracies))])
+            print_row([part, setting, *(f"{value:.1f}" for value in (*figures, *accuracies))])
 
 
 @main.command("gpu-check")
