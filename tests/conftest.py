@@ -7,10 +7,12 @@ from hypothesis import settings
 
 from support import import_shifted
 from udabench.devices import has_bfloat16
+from udabench.memory import keep_freed_memory
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
 torch.set_num_threads(1)
+keep_freed_memory()
 
 
 def pytest_runtest_setup(item):

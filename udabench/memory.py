@@ -1,5 +1,7 @@
 """How much memory this process may really take, which on a cluster is far less than the machine has."""
 
+import ctypes
+import platform
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +16,8 @@ _CGROUP_FILES = {
     "": ("memory.max", "memory.current", ""),
     "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
 }
+
+_MALLOC_SETTINGS = {-1: 2**28, -3: 2**25}  # M_TRIM_THRESHOLD and M_MMAP_THRESHOLD, in bytes
 
 
 def free_bytes(device: torch.device) -> int:
@@ -53,3 +57,10 @@ def _room_in_cgroups() -> Iterator[int]:
                 room = int((folder / limit).read_text()) - int((folder / used).read_text())
                 cached = sum(int(statistics.get(f"{total}{age}_file", 0)) for age in ("active", "inactive"))
                 yield max(0, room + cached)
+
+
+def keep_freed_memory() -> None:
+    """glibc would hand back what a training step frees, and the next step would fault it in again."""
+    if platform.libc_ver()[0] == "glibc":
+        for setting, value in _MALLOC_SETTINGS.items():
+            ctypes.CDLL(None).mallopt(setting, value)

@@ -14,7 +14,7 @@ from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 from joblib.externals.loky.process_executor import TerminatedWorkerError
 
 from udabench.devices import fault_of, is_usable
-from udabench.memory import free_bytes
+from udabench.memory import free_bytes, keep_freed_memory
 from udabench.plugins.loading import unimportable_modules
 from udabench.records.record import Record
 from udabench.records.store import Store
@@ -26,8 +26,6 @@ from udabench.runs.plan import Run
 type Progress = Generator[list[Record]]  # records, as their jobs end
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
-# glibc then keeps the memory that a step frees, where it would hand it back and fault it in again.
-_KEPT_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
 _IDLE_SECONDS = 5  # a worker whose parent was killed leaves after this long
 
 # On a busy machine one may leave just as it gets a job. The pool then starts another, and nothing is lost.
@@ -57,6 +55,7 @@ def execute_and_check(
     job: Job, device: torch.device, store: Store, pdb: bool = False
 ) -> tuple[list[Record], bool]:
     """The records, and whether the process can go on: after an assertion on a GPU, none of it works again."""
+    keep_freed_memory()
     records = execute(job, device, store, pdb)
     return records, all(record.status == "ok" for record in records) or not fault_of(device)
 
@@ -132,9 +131,7 @@ def _lost(error: Exception) -> Outcome:
 
 
 def _new_pool() -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(
-        1, timeout=_IDLE_SECONDS, env=_ONE_THREAD | _KEPT_MEMORY, initializer=_ignore_signals
-    )
+    return ProcessPoolExecutor(1, timeout=_IDLE_SECONDS, env=_ONE_THREAD, initializer=_ignore_signals)
 
 
 def _ignore_signals() -> None:
