@@ -44,9 +44,7 @@ class Problem:
     unknown: bool = False
     class_names: ClassNames | None = None
     views: tuple[Sequence[np.ndarray], Sequence[np.ndarray]] = ((), ())  # of the source and of the target
-    tuning: FineTuning | None = (
-        None  # it numbers the source's images, and then the target's in `content_order`
-    )
+    tuning: FineTuning | None = None  # it numbers the source's images, then the shuffled target's
 
     def prepared(self, given: Mapping[int, int] = {}) -> tuple[Task, Preparation]:
         """A task on the CPU, and what prepares further rows. `given` labels some of the target's rows."""

@@ -51,10 +51,8 @@ class Refit:
     def reduced(self, task: Task) -> Task:
         parts = folds(task.source_labels, self.FOLDS)
         rows = torch.cat(parts[: self.fold] + parts[self.fold + 1 :])
-        source, task = (
-            rows_of(side_of(task, "source"), rows),
-            replace(task, shots=0),
-        )  # they no longer come last
+        source = rows_of(side_of(task, "source"), rows)
+        task = replace(task, shots=0)  # they no longer come last
         if self.pseudo_labels is None:
             domains = None if task.source_domains is None else task.source_domains[rows]
             labels = task.source_labels[rows]
