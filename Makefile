@@ -7,7 +7,7 @@ demo: install
 	.venv/bin/udabench demo
 
 test: install
-	$(TOX)
+	$(TOX) --parallel all --parallel-no-spinner
 
 docs: install
 	$(TOX) -e docs

@@ -23,6 +23,11 @@ def slow(*values):
     return pytest.param(*values, marks=pytest.mark.reproduce)
 
 
+def slow_if_variant(methods):
+    """These share nearly all of their code with `wudm` or `bjda`."""
+    return [slow(name) if name in ("udm", "ruda", "bjda-pl", "bjda-triplet") else name for name in methods]
+
+
 def cli(*arguments, code=0):
     """Call the CLI in this process. A traceback is always a failure."""
     result = CliRunner().invoke(main, [str(argument) for argument in arguments], catch_exceptions=False)

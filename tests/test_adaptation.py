@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import udabench
-from support import with_noisy_views
+from support import slow_if_variant, with_noisy_views
 from udabench.plugins.registry import Registry
 
 METHODS = Registry().methods
@@ -88,7 +88,7 @@ def accuracy(name, kind, seed, precision):
     )
 
 
-@pytest.mark.parametrize("name", ADAPTING)
+@pytest.mark.parametrize("name", slow_if_variant(ADAPTING))
 def test_an_adapting_method_beats_source_only(name, precision):
     kind = kind_of(name)
     gains = [accuracy(name, kind, s, precision) - accuracy("source-only", kind, s, precision) for s in SEEDS]

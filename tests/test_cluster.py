@@ -77,6 +77,7 @@ def test_features_are_extracted_on_a_node(home, monkeypatch, command):
     assert "Submitted" not in cli(*command, "--backbone", "pixels", *LOCAL).stderr
 
 
+@pytest.mark.reproduce
 def test_a_nodes_error_reaches_the_user():
     udabench.add_dataset("own", write_tree("tree"))
     Path("tree/a/cat/0.png").write_text("no image")
@@ -96,12 +97,14 @@ def signalling_its_job(number):
     """)
 
 
+@pytest.mark.reproduce
 def test_a_job_that_times_out_is_requeued_and_repeats_nothing(toy):
     done = runs("mine", *ONE_TASK, "--seeds", 3, "--plugin", signalling_its_job(signal.SIGUSR2), *LOCAL)
     assert [run["accuracy"] for run in done] == [25] * 3
     assert len(Path("fits.txt").read_text().split()) == 4
 
 
+@pytest.mark.reproduce
 def test_a_job_that_is_killed_is_not_blamed_on_the_method(toy):
     command = ["mine", *ONE_TASK, "--seeds", 3, "--plugin", signalling_its_job(signal.SIGKILL), "--jobs", 1]
     assert "ended early" in cli("run", *command, *LOCAL, code=1).stderr
@@ -109,7 +112,7 @@ def test_a_job_that_is_killed_is_not_blamed_on_the_method(toy):
     assert "2 of 3 runs to do" in cli("run", *command).stderr
 
 
-@pytest.mark.parametrize("installed", [True, False])
+@pytest.mark.parametrize("installed", [True, slow(False)])
 def test_an_edit_while_jobs_queue_is_never_stored_under_the_old_key(toy, monkeypatch, installed):
     def edit_and_submit(*arguments):
         with monkeypatch.context() as patch:

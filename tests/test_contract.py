@@ -3,7 +3,7 @@
 import pytest
 
 import udabench
-from support import cli, predicting, write_method, write_plugin
+from support import cli, predicting, slow_if_variant, write_method, write_plugin
 from udabench.plugins.registry import Registry
 from udabench.training.loss_method import uses_shared_loop
 
@@ -12,7 +12,7 @@ BUILT_IN = {
 }
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", slow_if_variant(BUILT_IN))
 def test_built_in_methods_meet_the_contract(name):
     lacks = {f.check: f.detail for f in udabench.check_method(BUILT_IN[name]) if f.verdict != "ok"}
     if not uses_shared_loop(BUILT_IN[name]()):

@@ -67,3 +67,11 @@ def test_every_parameter_is_described(name):
 def test_a_function_says_what_it_returns(name):
     function = DESCRIBED[name]
     assert section(function, "Returns") or inspect.signature(function).return_annotation is None
+
+
+@pytest.mark.parametrize("name", DESCRIBED)
+def test_no_signature_names_a_type_that_only_a_type_checker_imports(name):
+    item = DESCRIBED[name]
+    own = inspect.getmembers(item, inspect.isfunction) if inspect.isclass(item) else [(name, item)]
+    for function in (each for key, each in own if each.__module__.startswith("udabench") and key[0] != "_"):
+        assert "->" in str(inspect.signature(function))

@@ -198,6 +198,7 @@ def test_a_read_only_cache_serves_what_it_has(tree, monkeypatch):
     assert "not writable" in cli("extract", "--backbone", "pixels@5", code=1).stderr
 
 
+@pytest.mark.reproduce
 def test_a_killed_extraction_resumes_and_two_may_run_at_once(home, monkeypatch):
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
     udabench.add_dataset("own", write_tree("tree", per_class=20))

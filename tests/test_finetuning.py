@@ -18,7 +18,7 @@ from torch import nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 import udabench
-from support import cli, runs, spawn, wait_until, write_plugin, write_tree
+from support import cli, runs, slow, spawn, wait_until, write_plugin, write_tree
 from udabench.datasets.folders import read_domain
 from udabench.finetuning import checkpoint, kept
 from udabench.finetuning.backbone import TunedBackbone
@@ -340,7 +340,7 @@ class Stateful(udabench.LossMethod):
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("finetune", ["all", "last"])
-@pytest.mark.parametrize("stop", [2, 4, 7, 9])
+@pytest.mark.parametrize("stop", [slow(2), 4, 7, slow(9)])
 def test_a_stopped_run_resumes_to_the_same_model(pets, monkeypatch, capsys, finetune, stop, device):
     monkeypatch.setattr(checkpoint, "SECONDS_BETWEEN_SAVES", 0)
     monkeypatch.setattr(resuming, "SECONDS_BETWEEN_REPORTS", 0)
@@ -383,6 +383,7 @@ def test_state_that_a_checkpoint_cannot_hold_makes_none(pets, monkeypatch, capsy
     assert "'seen'" in capsys.readouterr().err
 
 
+@pytest.mark.reproduce
 def test_a_killed_command_goes_on_to_the_same_record(pets, home):
     hurry = "from udabench.finetuning import checkpoint\ncheckpoint.SECONDS_BETWEEN_SAVES = 0.1\n"
     write_plugin(hurry, offers="", file="hurry.py")

@@ -14,7 +14,7 @@ from scipy.spatial.distance import cdist
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 import udabench
-from support import make_task
+from support import make_task, slow
 from udabench import Batch, blocks
 from udabench.blocks.spectral import polar_by_products
 from udabench_methods.bjda import Bjda
@@ -167,7 +167,7 @@ def test_local_mmd_with_certain_predictions_is_the_mean_mmd_within_classes():
     )
 
 
-@pytest.mark.parametrize("alignment", ["wasserstein", "density", "lmmd"])
+@pytest.mark.parametrize("alignment", ["wasserstein", slow("density"), slow("lmmd")])
 def test_each_ablation_of_bjda_meets_the_contract(alignment):
     findings = udabench.check_method(Bjda(alignment=alignment))
     assert [finding.check for finding in findings if finding.verdict != "ok"] == ["source-free"]

@@ -65,6 +65,7 @@ def test_gas_drift_is_standardised_by_its_source(real_data):
     assert "standardised by the source" in results.format()
 
 
+@pytest.mark.reproduce
 def test_bjda_adapts_from_amazon_to_webcam(office31, precision):
     settings = {"precision": precision, "steps": 100, "lr": 0.01}  # a third of the steps
     results = udabench.run(

@@ -19,6 +19,7 @@ from support import (
     predicting,
     runs,
     shifted,
+    slow,
     spawn,
     wait_until,
     write_method,
@@ -139,7 +140,7 @@ def test_a_method_that_overwrites_its_inputs_harms_no_other_run(toy):
     assert runs("mine", "1nn", "--suite", "toy", "--task", "a:b", "--plugin", plugin)[-1]["accuracy"] > 50
 
 
-@pytest.mark.parametrize("jobs", [1, 2])
+@pytest.mark.parametrize("jobs", [slow(1), 2])
 def test_ctrl_c_loses_only_the_runs_in_flight(toy, home, jobs):
     plugin = write_method("import time; time.sleep(0.2)\n" + predicting(0))
     command = ["run", "mine", "--suite", "toy", "--seeds", 200, "--plugin", plugin, "--jobs", jobs]

@@ -160,6 +160,7 @@ def test_scores_are_reused_until_the_validator_is_edited(toy):
     assert [judged([0, 1]), judged([0, 1]), judged([1, 0])] == [(3, "."), (3, "."), (0, "..")]
 
 
+@pytest.mark.reproduce
 def test_stacked_refits_agree_with_single_ones(toy, home):
     def scores(stack):
         results = udabench.sweep(

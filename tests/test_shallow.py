@@ -218,6 +218,7 @@ def test_em_takes_a_source_too_small_to_hold_rows_out():
     assert_allclose(probs_of(EmShift(), task), probs_of(EmShift(calibrate=False), task), atol=1e-4)
 
 
+@pytest.mark.reproduce
 def test_60000_rows_finish_except_for_kmm_which_gives_an_estimate(monkeypatch):
     memory = psutil.virtual_memory()._asdict() | {"available": 8 * 2**30}
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(**memory))

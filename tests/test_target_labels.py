@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import udabench
-from support import cli, import_arrays, runs, shifted, write_method
+from support import cli, import_arrays, runs, shifted, slow, write_method
 from udabench.records.store import Store
 
 NAMES = np.array(["cat", "dog", "fox", "owl"])
@@ -23,7 +23,7 @@ def swapped(seed):
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("method", ["auto", "linear", "source-only:steps=80,batch_size=32"])
+@pytest.mark.parametrize("method", ["auto", "linear", slow("source-only:steps=80,batch_size=32")])
 def test_a_few_labels_mend_what_adapting_cannot(seed, method):
     source, target, truth = swapped(seed)
     without = np.mean(udabench.predict(method, source, target).labels == truth)

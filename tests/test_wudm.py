@@ -22,6 +22,7 @@ def test_absent_classes_end_under_a_tenth_of_the_shared_ones_weight(head, seed):
     assert absent_over_shared(seed, head=head) < 0.1
 
 
+@pytest.mark.reproduce
 def test_source_rows_in_the_adversarys_target_batch_blind_the_weights():
     assert absent_over_shared(0, head="bottleneck", adversary_source_share=0.5) > 0.5
 

@@ -1,5 +1,7 @@
 """The labels of one target."""
 
+from __future__ import annotations  # or `inspect.signature` would look for pandas, which loads late
+
 import csv
 import io
 from collections.abc import Sequence

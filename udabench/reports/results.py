@@ -1,5 +1,7 @@
 """Results, fresh from `run` or read back by `report`."""
 
+from __future__ import annotations  # or `inspect.signature` would look for pandas, which loads late
+
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
