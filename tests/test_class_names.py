@@ -173,6 +173,7 @@ def test_an_unknown_open_clip_model_gets_a_suggestion():
         find_backbone("open-clip:ViT-B-32/openia", Registry()).load("native", None)
 
 
+@pytest.mark.reproduce
 def test_clips_features_equal_open_clips():
     import open_clip
 

@@ -51,6 +51,7 @@ def test_the_tutorial_ends_in_a_latex_table(small_demo):
     assert all(f"\n{method} & " in Path("table.tex").read_text() for method in ("my-idea", "bjda"))
 
 
+@pytest.mark.reproduce
 def test_every_hook_has_an_example_that_runs(small_demo):
     follow("docs/plugins.md")
     follow("docs/extending.md")

@@ -479,6 +479,7 @@ def test_a_sweep_refits_with_the_images_of_its_folds(pets):
     assert "fixmatch" in cli("sweep", "fixmatch:cached_views=1", *grid, *ON_TINY, *BRIEF, "--jobs", 1).stdout
 
 
+@pytest.mark.reproduce
 def test_workers_fine_tune_with_a_backbone_from_a_plugin_file(pets):
     result = cli("run", "dann:finetune=all", "mcc:finetune=last", *ON_TINY, *BRIEF, "--jobs", 2)
     assert result.stdout.count("¶") == 3

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import udabench
-from support import cli, make_task, runs, write_plugin
+from support import cli, make_task, runs, slow, write_plugin
 from udabench.plugins.registry import Registry
 
 QUICK = ["--suite", "toy", "--seeds", 2, "--set", "steps=12", "--set", "batch_size=12"]
@@ -32,9 +32,9 @@ def write_loss(body, declarations=""):
     [
         (TWICE_SOFTENED, "pseudo"),
         ('return {"cut": target.probs.detach().amax(1).mean()}', "cut"),
-        ('return {"hard": target.probs.argmax(1).float().mean()}', "hard"),
+        slow('return {"hard": target.probs.argmax(1).float().mean()}', "hard"),
         ('return {"one": target.probs.sum(1).mean()}', "one"),
-        ('return {"sure": -target.probs.amax(1).mean(), "number": target.probs.mean().item()}', "number"),
+        slow('return {"sure": -target.probs.amax(1).mean(), "number": target.probs.mean().item()}', "number"),
         ('terms = {"unreturned": target.probs.amax(1).mean()}', "loss"),
     ],
 )

@@ -41,6 +41,7 @@ def test_squashed_features_equal_a_third_partys(real_data, stride):
 @pytest.mark.parametrize(
     ("name", "folder"), [("amazon-reviews", "amazon-5000"), ("coil20", "coil20"), ("gas-drift", "gas-drift")]
 )
+@pytest.mark.reproduce
 def test_published_features_have_the_declared_domains(real_data, name, folder):
     declared = {domain.name: domain.size for domain in Registry().datasets[name].domains}
     assert {domain.name: domain.size for domain in udabench.add_dataset(name, real_data / folder)} == declared

@@ -230,6 +230,7 @@ def test_uniots_plan_is_pots_unbalanced_one():
 
 @SEEDS
 @pytest.mark.parametrize("known", [7, 10])
+@pytest.mark.reproduce
 def test_auto_finds_unknown_digits_only_if_there_are_some(seed, known):
     rows, digits = load_digits(return_X_y=True)
     first = np.random.default_rng(seed).random(len(rows)) < 0.5
