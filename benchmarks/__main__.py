@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 import click
 import joblib
 import numpy as np
+import torch
 
 from benchmarks.generated import Pictures
 from benchmarks.measure import measure, print_header, print_row, udabench
@@ -18,6 +19,7 @@ from benchmarks.peer import PLAIN, SKADA_DEEP, SKADA_SHALLOW
 from benchmarks.plain_loops import HEADS
 from benchmarks.shapes import SHAPES, write_domains, write_table
 from benchmarks.tables import Comparison, cases
+from udabench.devices import has_bfloat16
 
 data_option = click.option(
     "--data", envvar="UDABENCH_TEST_DATA", type=click.Path(exists=True, path_type=Path)
@@ -137,10 +139,6 @@ def finetuning(
     home: Path, architecture: str, parts: list[str], side: int, images: int, steps: int, device: str
 ) -> None:
     """One run of DANN on generated images, against a plain loop in float32."""
-    import torch
-
-    from udabench.devices import has_bfloat16
-
     pictures = Pictures(home, images, architecture, side, device)
     print(f"The frozen features, which are extracted once, take {pictures.extracted().seconds:.0f} s.")
     print_header(
@@ -171,8 +169,6 @@ def finetuning(
 @click.pass_obj
 def check_gpu(home: Path, device: str, trial: bool, output: Path) -> None:
     """The GPU tests and benchmarks, with no network or dataset."""
-    import torch
-
     from benchmarks import gpu_check
 
     if device.startswith("cuda") and not torch.cuda.is_available():

@@ -16,12 +16,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from threadpoolctl import threadpool_limits
 from torch import nn
 
 from benchmarks import plain_loops
 from benchmarks.plain_loops import BATCH, HEADS, Head
 from udabench.blocks import reverse_gradient
+from udabench.devices import single_threaded
 from udabench.plugins.registry import Registry
 from udabench.training.rescale import Rescale
 
@@ -144,8 +144,7 @@ def main(method: str, head: str, steps: str, seeds: str, device: str, processes:
         return float(np.mean(list(itertools.starmap(accuracy, runs))))
     if method not in PLAIN:
         import_module("skada" if method in SKADA_SHALLOW else "skada.deep")
-    torch.set_num_threads(1)
-    with threadpool_limits(1), multiprocessing.get_context("fork").Pool(int(processes)) as pool:
+    with single_threaded(), multiprocessing.get_context("fork").Pool(int(processes)) as pool:
         return float(np.mean(pool.starmap(accuracy, runs, chunksize=1)))
 
 

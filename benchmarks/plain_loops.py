@@ -1,6 +1,7 @@
 """The peers that no library provides: BJDA, WUDM and extraction as a researcher would write them."""
 
 import math
+from itertools import pairwise
 from pathlib import Path
 
 import torch
@@ -16,12 +17,11 @@ class Head(nn.Module):
 
     def __init__(self, width: int, classes: int, kind: str = "mlp") -> None:
         super().__init__()
-        self.encoder = (
-            nn.Sequential(nn.Linear(width, 1024), nn.LeakyReLU(0.2), nn.Linear(1024, 512), nn.LeakyReLU(0.2))
-            if kind == "mlp"
-            else nn.Sequential(nn.Linear(width, 256), nn.BatchNorm1d(256), nn.ReLU())
-        )
-        self.classifier = nn.Linear(HEADS[kind][-1], classes)
+        layers: list[nn.Module] = []
+        for inputs, outputs in pairwise((width, *HEADS[kind])):
+            after = [nn.LeakyReLU(0.2)] if kind == "mlp" else [nn.BatchNorm1d(outputs), nn.ReLU()]
+            layers += [nn.Linear(inputs, outputs), *after]
+        self.encoder, self.classifier = nn.Sequential(*layers), nn.Linear(outputs, classes)
         for layer in (layer for layer in self.modules() if isinstance(layer, nn.Linear)):
             nn.init.xavier_uniform_(layer.weight)
             nn.init.zeros_(layer.bias)

@@ -23,9 +23,8 @@ from udabench.errors import UdabenchError
 # A batch's features by row, and by row the reason why an image could not be read.
 type Encoded = tuple[dict[int, np.ndarray], dict[int, str]]
 
-type _Decoded = tuple[
-    list[int], torch.Tensor | None, dict[int, str]
-]  # the readable rows, their batch, the others
+# The readable rows, their batch, and the reasons for the others.
+type _Decoded = tuple[list[int], torch.Tensor | None, dict[int, str]]
 
 PROMPT = "a photo of a {}."
 

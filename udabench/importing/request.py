@@ -8,9 +8,8 @@ from udabench.arguments import listed
 from udabench.datasets.names import SimilarLabels
 from udabench.errors import UsageError, refuse_unknown
 
-type Categories = Mapping[
-    int, Sequence[str]
-]  # for each categorical feature, the names that its codes stand for
+# For each categorical feature, the names that its codes stand for.
+type Categories = Mapping[int, Sequence[str]]
 
 
 class ReadingOptions(TypedDict, total=False):

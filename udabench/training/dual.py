@@ -31,9 +31,8 @@ def saves_time(model: Model, task: Task, stages: Sequence[Stage], batch_size: in
     encoder, updates = model.encoder, [update for stage in stages for update in stage.updates]
     if not (task.source_features.is_cpu and is_stock(model, EMBEDDING_PARTS)) or encoder.mixed:
         return False
-    if type(next(encoder.children())) is not nn.Linear or not all(
-        p.requires_grad for p in encoder.parameters()
-    ):
+    starts_linear = type(next(encoder.children())) is nn.Linear
+    if not (starts_linear and all(p.requires_grad for p in encoder.parameters())):
         return False
     if teacher_of(model) or backbone_of(model):
         return False
