@@ -15,7 +15,7 @@ from support import cli, import_shifted, runs, spawn, write_method, write_tree
 from udabench import memory
 from udabench.console import warn_once
 from udabench.devices import choose_device, has_bfloat16
-from udabench.runs import workers
+from udabench.runs import starting, workers
 
 GIB = 2**30
 
@@ -77,7 +77,9 @@ def cards(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)
     monkeypatch.setattr(torch.cuda, "_lazy_init", lambda: pytest.fail("The parent opened a context."))
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: pytest.fail("The parent opened a context."))
-    monkeypatch.setattr(workers, "_new_pool", Worker)
+    monkeypatch.setattr("joblib.cpu_count", lambda only_physical_cores: 2)
+    for module in (workers, starting):
+        monkeypatch.setattr(module, "new_pool", Worker)
     return plan
 
 
@@ -98,6 +100,7 @@ def test_a_run_that_ruins_its_device_is_the_only_one_to_fail(toy, monkeypatch):
     """As after an assertion on a GPU, nothing works in this process again."""
     plugin = write_method("import udabench_methods.baselines as b\nb.NearestNeighbour = None\n1 / 0")
     monkeypatch.setattr("udabench_methods.baselines.NearestNeighbour", udabench.blocks.NearestNeighbour)
+    monkeypatch.setattr(starting, "can_fork", lambda: False)  # as with a GPU
     monkeypatch.setattr(workers, "fault_of", lambda device: "device-side assert triggered")
     done = runs("mine", "1nn", "--suite", "toy", "--task", "a:b", "--seeds", 1, "--plugin", plugin, code=1)
     assert [run["status"] for run in done] == ["failed", "ok"]

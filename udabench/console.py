@@ -57,14 +57,14 @@ def progress_bar(title: str, total: int, unit: str) -> Iterator[Callable[[int], 
         progress.TextColumn("{task.fields[rate]}"),
         progress.TimeRemainingColumn(elapsed_when_finished=True),
         console=Console(stderr=True),
-        refresh_per_second=4,
+        auto_refresh=False,  # its thread might hold the lock of stderr just as a worker is forked
     )
     task = bar.add_task(printable(title), total=total, rate="")
 
     def advance(amount: int) -> None:
         state = bar.tasks[0]
         rate = (state.completed + amount) / (state.elapsed or 1)
-        bar.update(task, advance=amount, rate=f"{rate:.1f} {unit}/s")
+        bar.update(task, advance=amount, rate=f"{rate:.1f} {unit}/s", refresh=True)
 
     with bar:
         yield advance

@@ -3,7 +3,6 @@
 import gc
 import multiprocessing
 import shutil
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +15,7 @@ from torch.utils.data import DataLoader, Dataset
 from udabench.console import warn_once
 from udabench.errors import UdabenchError
 from udabench.plugins.reads import unwatched
+from udabench.process import write_directly
 
 _SHARED_MEMORY = Path("/dev/shm")  # only Linux has it
 _SHARED_BYTES_A_FEEDER = 2**28  # for the batches that it has ready
@@ -41,7 +41,7 @@ def fed[Order, Prepared](
         num_workers=feeders,
         collate_fn=_as_it_is,
         pin_memory=torch.cuda.is_initialized(),
-        worker_init_fn=_write_directly,
+        worker_init_fn=lambda feeder: write_directly(),
         multiprocessing_context="fork",
         generator=torch.Generator(),  # or it would draw from the run's
     )
@@ -62,11 +62,6 @@ class _Preparing(Dataset):
             return self.prepare(order)
         except UdabenchError as error:  # raised here, it would get a traceback for a message
             return error
-
-
-def _write_directly(feeder: int) -> None:
-    """A progress bar stands in for both streams, and its lock may have been held at the fork."""
-    sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
 
 
 def _as_it_is(prepared: Any) -> Any:

@@ -8,6 +8,7 @@ from udabench.cli import data, demo, listing, plugin, predict, results
 from udabench.console import say
 from udabench.errors import UdabenchError, UsageError
 from udabench.interrupts import insistent_ctrl_c
+from udabench.process import own_process
 
 _COMMANDS = [data.data, data.extract, data.import_, predict.predict, demo.demo, listing.list_, plugin.plugin]
 _COMMANDS += [results.run, results.sweep, results.tune, results.report, results.forget, results.plot]
@@ -18,7 +19,7 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            with insistent_ctrl_c():
+            with insistent_ctrl_c(), own_process():
                 return super().invoke(ctx)
         except BrokenPipeError:
             raise  # click ends quietly

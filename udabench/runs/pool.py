@@ -16,6 +16,7 @@ from udabench.records.store import Store
 from udabench.runs.execute import loader
 from udabench.runs.jobs import Job, plan_jobs
 from udabench.runs.plan import Run
+from udabench.runs.starting import can_fork
 from udabench.runs.workers import Progress, Workers, execute_and_check
 from udabench.training.loss_method import fine_tunes
 
@@ -62,7 +63,7 @@ class Machine:
         """By default one for each core, as far as memory allows."""
         if self.jobs and not self.pdb:
             return self.jobs
-        if self.pdb or _brief(runs):
+        if self.pdb or (_brief(runs) and not can_fork()):
             return 1
         affordable = shared_free_bytes() // worker_bytes(runs)
         return max(1, min(joblib.cpu_count(only_physical_cores=True), affordable))

@@ -1,9 +1,8 @@
 """Worker processes, each with a core or a GPU of its own."""
 
-import signal
 import warnings
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager
 from pickle import PicklingError
@@ -22,11 +21,9 @@ from udabench.runs.execute import execute, save
 from udabench.runs.jobs import Job
 from udabench.runs.outcome import Outcome
 from udabench.runs.plan import Run
+from udabench.runs.starting import first_pools, new_pool, submit
 
 type Progress = Generator[list[Record]]  # records, as their jobs end
-
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
-_IDLE_SECONDS = 5  # a worker whose parent was killed leaves after this long
 
 # On a busy machine one may leave just as it gets a job. The pool then starts another, and nothing is lost.
 warnings.filterwarnings("ignore", "A worker stopped while some jobs were given")
@@ -69,8 +66,8 @@ class Workers:
 
     def start(self, gpus: list[torch.device], name: str | None) -> list[int]:
         """Keep a worker for each GPU that works. Returns their free memory."""
-        self._pools = [_new_pool() for _ in gpus]
-        futures = [_submit(pool, _inspect, gpu) for pool, gpu in zip(self._pools, gpus, strict=True)]
+        self._pools = [new_pool() for _ in gpus]
+        futures = [submit(pool, _inspect, gpu) for pool, gpu in zip(self._pools, gpus, strict=True)]
         found = [("it crashed a worker", 0) if future.exception() else future.result() for future in futures]
         kept = [number for number, (fault, _) in enumerate(found) if is_usable(gpus[number], fault, name)]
         for number in set(range(len(gpus))) - set(kept):
@@ -79,7 +76,7 @@ class Workers:
         return [found[number][1] for number in kept]
 
     def work(self, queues: list[deque[Job]], devices: Sequence[torch.device], store: Store) -> Progress:
-        self._pools = self._pools or [_new_pool() for _ in devices]
+        self._pools = self._pools or first_pools(len(devices))
         queues = list(filter(None, queues))
         own: list[deque[Job]] = [deque() for _ in devices]
         running: dict[Future, tuple[int, Job]] = {}
@@ -89,7 +86,7 @@ class Workers:
                 own[worker] = queues.pop(0) if queues else max(own, key=len)
             if own[worker]:
                 job = own[worker].popleft()
-                future = _submit(self._pools[worker], execute_and_check, job, devices[worker], store)
+                future = submit(self._pools[worker], execute_and_check, job, devices[worker], store)
                 running[future] = worker, job
 
         with shipping([job[0] for queue in queues for job in queue]):
@@ -104,7 +101,7 @@ class Workers:
                         records, sound = [save(run, _lost(error), None, store) for run in job], False
                     if not sound:
                         self._pools[worker].shutdown(kill_workers=True)
-                        self._pools[worker] = _new_pool()
+                        self._pools[worker] = new_pool()
                     feed(worker)
                     yield records
 
@@ -113,29 +110,7 @@ class Workers:
             pool.shutdown(kill_workers=True)
 
 
-def _submit(pool: ProcessPoolExecutor, function: Callable, *arguments: object) -> Future:
-    """A worker that starts now inherits Ctrl-C held back, or it would print a traceback from its imports."""
-    if not hasattr(signal, "pthread_sigmask"):
-        return pool.submit(function, *arguments)
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-    try:
-        return pool.submit(function, *arguments)
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
-
-
 def _lost(error: Exception) -> Outcome:
     if isinstance(error, TerminatedWorkerError):
         return Outcome.failure("The worker died: it crashed or ran out of memory.")
     return Outcome.failure("The method could not be sent to a worker process. Run it with --jobs 1.")
-
-
-def _new_pool() -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(1, timeout=_IDLE_SECONDS, env=_ONE_THREAD, initializer=_ignore_signals)
-
-
-def _ignore_signals() -> None:
-    """The parent handles Ctrl-C, and Slurm's warning that a job is about to end."""
-    for name in ("SIGINT", "SIGUSR2"):
-        if hasattr(signal, name):
-            signal.signal(getattr(signal, name), signal.SIG_IGN)
