@@ -162,6 +162,20 @@ def test_adamatchs_loss_is_the_papers():
     torch.testing.assert_close(method.loss(source, target, torch.tensor(0.25).double()), expected)
 
 
+@pytest.mark.parametrize("method", [FixMatch(), AdaMatch()])
+def test_passes_of_the_source_alone_leave_the_statistics_that_predict(method):
+    source, target = with_views(method)
+    method.objective(source, target, torch.tensor(0.5).double())
+    views = (
+        [target.weak]
+        if method.name == "fixmatch"
+        else [source.weak, source.strong, target.weak, target.strong]
+    )
+    linear, norm, _ = source.model.encoder
+    hidden = linear(source.model.rescale(torch.cat([view.features for view in views])))
+    torch.testing.assert_close(norm.running_mean, 0.1 * hidden.mean(0))
+
+
 @pytest.mark.parametrize("method", [FixMatch, AdaMatch])
 def test_runs_with_views_stack(method):
     verdicts = {finding.check: finding.verdict for finding in udabench.check_method(method)}

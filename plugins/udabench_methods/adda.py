@@ -7,11 +7,11 @@ from torch import Tensor
 
 import udabench
 from udabench import Adam, Batch, Head, Model, Stage, Terms, Update, blocks
-from udabench_methods.common import GAN_BETAS, Deep
+from udabench_methods.common import GAN_BETAS, TwoPhases, comparable
 
 
 @dataclass(frozen=True)
-class Adda(Deep):
+class Adda(TwoPhases):
     """Train on the source, then move a copy of the encoder until it fools a discriminator.
 
         L_D = -mean log D(E_s(x_s)) - mean log(1 - D(E_t(x_t)))
@@ -32,13 +32,11 @@ class Adda(Deep):
     main_weights = {"encoder_lr": 3e-05}
 
     head: Head = "bottleneck"
-    adapt_share: float = 0.5
     encoder_lr: float = 9e-05
     discriminator_lr: float = 1e-3
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.require(0 < self.adapt_share <= 100, "adapt_share must be above 0 and at most 100.")
         self.require(min(self.encoder_lr, self.discriminator_lr) > 0, "Learning rates must be positive.")
 
     def build(self, model: Model, task: udabench.Task) -> None:
@@ -48,16 +46,15 @@ class Adda(Deep):
         fooling = Adam(self.encoder_lr, GAN_BETAS, schedule=self.schedule)
         judging = Adam(self.discriminator_lr, GAN_BETAS, schedule=self.schedule)
         players = {"encoder": fooling, "classifier": fooling, "discriminator": judging}
-        steps = max(1, round(self.adapt_share * self.steps))
         compete = Update(self.adversarial_losses, players, together=False)
-        return [self.source_stage(), Stage(steps, [compete], refresh=self.freeze_source)]
+        return [self.source_stage(), Stage(self.adapt_steps, [compete], refresh=self.freeze_source)]
 
     def freeze_source(self, source: Batch, target: Batch) -> None:
         """E_s never changes again, so its stored outputs take the place of a second network."""
-        source.notes["encoded"] = source.logits
+        source.notes["encoded"] = comparable(source).logits
 
     def adversarial_losses(self, source: Batch, target: Batch, progress: Tensor) -> Terms:
         """L_D, which reaches only the discriminator, and L_E, which reaches only E_t."""
-        discriminator, encoded = source.model.discriminator, target.logits
+        discriminator, encoded = source.model.discriminator, comparable(target).logits
         odds = discriminator(torch.cat([source.notes["encoded"], encoded.detach()]))
         return blocks.adda_losses(odds, discriminator(encoded, discriminator.weights.detach()))

@@ -82,10 +82,8 @@ class DeepWithSolver(Deep):
 
 
 @dataclass(frozen=True, kw_only=True)
-class AfterSource(Deep):
-    """A method that trains on the source, and then on the target alone for `adapt_share` times as long."""
-
-    family = "source-free"
+class TwoPhases(Deep):
+    """A method that trains on the source, and then adapts for `adapt_share` times as long."""
 
     adapt_share: float = 0.5
 
@@ -97,8 +95,15 @@ class AfterSource(Deep):
     def adapt_steps(self) -> int:
         return math.ceil(self.adapt_share * self.steps)
 
+
+@dataclass(frozen=True, kw_only=True)
+class AfterSource(TwoPhases):
+    """Its second phase has the target alone."""
+
+    family = "source-free"
+
     def source_stage(self) -> udabench.Stage:
-        """Always the shared one, at a constant rate, so that it starts from the model of `source-only`."""
+        """Always the shared one, which gives the model of `source-only` with this method's `lr` and head."""
         return udabench.LossMethod.source_stage(self)
 
 
@@ -115,6 +120,11 @@ def paper_preset(
 def capped(term: Tensor, limit: float) -> Tensor:
     """Above the limit a term has the gradient of its logarithm, so that it cannot feed on its own growth."""
     return term * (limit / term.detach().clamp(min=limit))
+
+
+def comparable(batch: udabench.Batch) -> udabench.Batch:
+    """Rows to compare with stored outputs. When fine-tuning, both must come from images augmented alike."""
+    return batch.weak if hasattr(batch.model, "backbone") else batch
 
 
 def class_weights(source: udabench.Batch, weights: Tensor) -> dict[str, Tensor]:

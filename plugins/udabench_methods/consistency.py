@@ -1,9 +1,11 @@
 """Methods that teach the answer for a weakly augmented image to a strongly augmented one."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 
 from udabench import Batch, Head, Stage, Terms, Update
@@ -41,6 +43,8 @@ class FixMatch(Consistency):
     The paper is about one domain with few labels; here the source gives the labels. The source's strong views
     and the ramp are not in the paper, whose threshold is 0.95: without them, early mistakes grow. The paper
     also has seven times as many unlabelled rows, and predicts with a moving average of the weights.
+
+    Batch norm normalises each view by itself, and keeps the statistics of the target's weak one to predict.
     """
 
     name = "fixmatch"
@@ -49,9 +53,11 @@ class FixMatch(Consistency):
     def loss(self, source: Batch, target: Batch, progress: Tensor) -> Terms:
         with torch.no_grad():
             probs = target.weak.probs
+        with _keeping_statistics(source.model):
+            strong, strong_source, _ = target.strong.logits, source.strong.logits, source.logits
         return {
-            "consistency": self.weight * progress * _taught(target.strong.logits, probs, self.threshold),
-            "strong_source": cross_entropy(source.strong.logits, source.labels),
+            "consistency": self.weight * progress * _taught(strong, probs, self.threshold),
+            "strong_source": cross_entropy(strong_source, source.labels),
         }
 
 
@@ -79,7 +85,8 @@ class AdaMatch(Consistency):
         views = [view.features for batch in (source, target) for view in (batch.weak, batch.strong)]
         joint = source.model.logits(torch.cat(views)).split(list(map(len, views)))
         with_target = torch.cat(joint[:2])
-        alone = source.model.logits(torch.cat(views[:2])) if self.head == "bottleneck" else with_target
+        with _keeping_statistics(source.model):
+            alone = source.model.logits(torch.cat(views[:2])) if self.head == "bottleneck" else with_target
         of_source = with_target + torch.rand_like(alone) * (alone - with_target)
         labelled, guess = of_source[: len(source.labels)].detach().softmax(1), joint[2].detach().softmax(1)
         aligned = normalize(guess * labelled.mean(0) / guess.mean(0).clamp(min=1e-12), p=1)
@@ -89,6 +96,18 @@ class AdaMatch(Consistency):
             "cross_entropy": 2 * cross_entropy(of_source, source.labels.repeat(2)),
             "consistency": self.weight * ramp * _taught(joint[3], aligned, sure),
         }
+
+
+@contextmanager
+def _keeping_statistics(model: nn.Module) -> Iterator[None]:
+    """Passes within it leave batch norm's running statistics, by which the model predicts, as they are."""
+    norms = [layer for layer in model.modules() if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d)]
+    momenta = [norm.momentum for norm in norms]
+    for norm in norms:
+        norm.momentum = 0.0
+    yield
+    for norm, momentum in zip(norms, momenta, strict=True):
+        norm.momentum = momentum
 
 
 def _taught(logits: Tensor, probs: Tensor, threshold: Tensor | float) -> Tensor:

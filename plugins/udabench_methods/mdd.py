@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from torch import Tensor, nn
+import torch
+from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 import udabench
@@ -37,7 +38,8 @@ class Mdd(Dann):
         model.discriminator = blocks.Perceptron(model.width, self.hidden, model.num_classes)
         model.classifier = blocks.Perceptron(model.width, self.hidden, model.num_classes)
         if self.head == "bottleneck":
-            nn.init.normal_(next(model.encoder.parameters()), std=0.005)
+            weight = next(model.encoder.parameters()).data
+            weight.copy_(torch.empty(weight.shape).normal_(std=0.005))  # drawn on the CPU, for any device
 
     def restore(self, state: Mapping[str, Tensor]) -> Model:
         is_linear = "classifier.weight" in state  # in a model that 0.1.0 saved

@@ -80,7 +80,7 @@ class Uan(PlainAdversary, OpenSet):
     """DANN, with rows weighted by how likely they are to be of a class that both domains have.
 
         w_s = H(softmax(logits / 10)) / log K - d,   w_t = d - H(p) / log K
-        L = CE + BCE(d, domain) + DANN with w
+        L = CE + 2 · BCE(d, domain) + 2 · DANN with w
 
     d is a second discriminator's chance that a row is the source's, and sends no gradient to the encoder.
     In a batch, each domain's w is scaled to run from 0 to 1, and then to a mean of 1. A row is unknown if

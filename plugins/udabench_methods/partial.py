@@ -46,7 +46,7 @@ class Pada(Dann):
             gamma = _class_shares((target.logits / self.temperature).softmax(1))
             source.notes["weight"] = gamma[source.labels]
         else:  # the first round
-            source.notes["weight"] = torch.ones_like(source.features[:, 0])
+            source.notes["weight"] = torch.ones_like(source.indices).to(source.model.rescale.factor)
 
     def loss(self, source: Batch, target: Batch, progress: Tensor) -> Terms:
         weights = source.notes["weight"]

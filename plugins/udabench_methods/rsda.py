@@ -20,7 +20,7 @@ _EM_STEPS = 20
 class Rsda(Dann):
     """Adapt on a sphere, with pseudo-labels weighted by how likely they are to be right (RSDA-MSTN).
 
-        L = CE + DANN + mean of gamma · (1 - p_label)
+        L = CE + DANN + sum gamma · (1 - p_label) / sum gamma
                + ramp · [centroid_weight · mean_c (1 - cos(mu_sc, mu_tc)) + entropy_weight · mean_t H(p)]
 
     Training has `rounds` parts. Each but the first starts by labelling the target and fitting gamma (see
@@ -58,7 +58,7 @@ class Rsda(Dann):
 
     def relabel(self, source: Batch, target: Batch) -> None:
         if "trust" not in target.notes:  # the first round trusts no pseudo-label
-            zeros = torch.zeros_like(target.features[:, 0])
+            zeros = torch.zeros_like(target.indices).to(target.model.rescale.factor)
             target.notes |= {"guess": zeros.long(), "trust": zeros}
             return
         guess = target.logits.argmax(1)

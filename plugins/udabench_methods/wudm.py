@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 import udabench
 from udabench import Adam, Batch, Model, Stage, Terms, Update, blocks
-from udabench_methods.common import Deep, class_weights
+from udabench_methods.common import TwoPhases, class_weights, comparable
 
 _ROWS_AT_ONCE = 2048
 # What the presets share: the structure of RUDA's code, and its choices for digits.
@@ -24,7 +24,7 @@ _AUTHORS_ON_DIGITS = _AUTHORS | {
 
 
 @dataclass(frozen=True)
-class Wudm(Deep):
+class Wudm(TwoPhases):
     """RUDA with rows weighted by the uncertainty of a Bayesian discriminator.
 
     The head trains on the source for `steps`. For `adapt_share` times as many steps, it moves on as the
@@ -92,7 +92,6 @@ class Wudm(Deep):
     tuning_panel = "partial"
 
     lr: float = 0.003
-    adapt_share: float = 0.5
     encoder_lr: float = 3e-5
     discriminator_lr: float = 1e-3
     beta2: float = 0.9
@@ -114,7 +113,6 @@ class Wudm(Deep):
         super().__post_init__()
         rates = self.encoder_lr, self.discriminator_lr, self.cluster_lr, self.centre_lr
         self.require(min(rates) > 0, "Learning rates must be positive.")
-        self.require(0 < self.adapt_share <= 100, "adapt_share must be above 0 and at most 100.")
         self.require(self.beta2 < 1, "beta2 must be below 1.")
         self.require(self.cluster_steps <= 100, "cluster_steps must be at most 100.")
         self.require(self.source_share < 1, "source_share must be below 1.")
@@ -145,7 +143,7 @@ class Wudm(Deep):
         compete = Update(self.adversarial_losses, players, fresh=True)
         updates = [cluster] * self.cluster_steps + [separate, compete]
 
-        steps = max(1, round(self.adapt_share * self.steps))
+        steps = self.adapt_steps
         warm_steps = int(self.warm_up * steps)
         if not warm_steps:
             return [self.source_stage(), Stage(steps, updates, refresh=self.start_adapting)]
@@ -157,7 +155,7 @@ class Wudm(Deep):
 
     def start_adapting(self, source: Batch, target: Batch) -> None:
         """The stored logits take the place of a second, frozen network."""
-        source.notes["frozen"] = source.logits
+        source.notes["frozen"] = comparable(source).logits
         self.place_centres(source, target)
 
     def place_centres(self, source: Batch, target: Batch) -> None:
@@ -186,7 +184,8 @@ class Wudm(Deep):
     def adversarial_losses(self, source: Batch, target: Batch, progress: Tensor) -> Terms:
         """L_D, which reaches only the discriminators, and L_E, which reaches only E."""
         model = source.model
-        encoded = _encode_mixed(source, target, int(self.adversary_source_share * len(source.labels)))
+        sides = (comparable(source), comparable(target)) if self.frozen_source else (source, target)
+        encoded = _encode_mixed(*sides, int(self.adversary_source_share * len(source.labels)))
         both = torch.cat([self.encode_source(source), encoded.detach()])
         odds = model.discriminator(both, self.discriminator_weights(model))
         fooled = model.discriminator(encoded, model.discriminator.weights.detach())
