@@ -9,6 +9,7 @@ import pytest
 
 import udabench
 from support import cli, import_arrays, import_shifted, runs, shifted, write_image, write_tree
+from udabench.records.store import Store
 
 ONE = ["--suite", "toy", "--seeds", 1]
 
@@ -142,6 +143,14 @@ def test_forgetting_takes_only_what_is_named(toy, home):
     assert udabench.forget("toy", tasks="b:a") == 2
     assert (labels_of(), table_of().tasks) == (["1nn", "linear"], [("a", "b")])
     assert len(list(home.glob("results/toy/[!.]*"))) == 2 * 4
+
+
+def test_forgetting_a_sweep_takes_its_fits_with_it(toy):
+    udabench.sweep("linear", "toy", {"c": [1, 2]}, seeds=1, jobs=1, select="infomax")
+    udabench.sweep("spl", "toy", {"rounds": [1, 2]}, seeds=1, jobs=1, select="infomax")
+    udabench.forget("toy", methods="linear", tasks="a:b")
+    left = {(trial.method, trial.source) for trial in Store.of("toy").trials.records()}
+    assert left == {("linear", "b"), ("spl", "a"), ("spl", "b")}
 
 
 def test_every_printed_label_names_its_row(toy):

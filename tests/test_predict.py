@@ -230,3 +230,8 @@ def test_a_saved_model_reads_near_spellings_as_it_was_told_to():
     options = {"categorical": "wood", "similar_labels": "merge", "save": "m.safetensors"}
     assert udabench.predict("1nn", source, target, **options).labels.tolist() == list("aba")
     assert udabench.load_model("m.safetensors").predict(target).labels.tolist() == list("aba")
+
+
+def test_a_path_in_the_home_of_nobody_is_a_missing_file():
+    result = cli("predict", "1nn", "--source", "~no-one/a.csv", "--target", "~no-one/b.csv", code=2)
+    assert "~no-one/a.csv" in result.stderr

@@ -12,8 +12,13 @@ LINK_SUFFIX = ".dataset.json"
 DIGEST_LETTERS = 16  # at the end of a shortened name
 
 
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """Unlike `Path.expanduser`, it leaves a `~name` that is nobody's as it is."""
+    return Path(os.path.expanduser(path))
+
+
 def home() -> Path:
-    return Path(os.environ.get("UDABENCH_HOME") or ".").expanduser().resolve()
+    return user_path(os.environ.get("UDABENCH_HOME") or ".").resolve()
 
 
 def data_folder() -> Path:

@@ -9,6 +9,7 @@ from udabench.datasets.local import add_images
 from udabench.datasets.names import SimilarLabels
 from udabench.errors import UdabenchError, UsageError, refuse_unknown
 from udabench.features.imported import dataset_named
+from udabench.home import user_path
 from udabench.importing.published import add_features, fetch_features
 from udabench.plugins.registry import PluginFiles, Registry
 
@@ -84,7 +85,7 @@ def add_dataset(
     """
     registry = Registry(plugins)
     dataset = dataset_named(name, registry)
-    places = [Path(path).expanduser() for path in paths]
+    places = [user_path(path) for path in paths]
     if not dataset.features:
         return add_images(dataset, [place.resolve() for place in places], lists, replace, similar_labels)
     if lists:

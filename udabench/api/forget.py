@@ -7,6 +7,7 @@ from udabench.arguments import listed
 from udabench.errors import UsageError
 from udabench.home import checkpoint_file
 from udabench.records.queries import all_records, of_methods
+from udabench.records.record import Record
 from udabench.records.row_names import as_typed, named
 from udabench.records.store import Store
 from udabench.suites.suite import select_pairs
@@ -46,4 +47,13 @@ def forget(
             checkpoint_file(record.key).unlink(missing_ok=True)
         elif rest != record.planned_tasks:  # or its row would show the forgotten tasks as missing
             store.amend(replace(record, planned_tasks=rest))
+    if swept := _swept(records):
+        swept -= _swept(store.records())  # another sweep may share the fits
+        for trial in store.trials.records():
+            if (trial.method, trial.backbone, trial.task) in swept:
+                store.trials.delete(trial.key)
     return sum(record.task in pairs for record in records)
+
+
+def _swept(records: Iterable[Record]) -> set[tuple]:
+    return {(record.method, record.backbone, record.task) for record in records if record.selection}

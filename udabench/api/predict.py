@@ -14,6 +14,7 @@ from udabench.console import say, warn
 from udabench.datasets.names import counted, ordered, plain
 from udabench.devices import CPU, choose_device
 from udabench.errors import UsageError
+from udabench.home import user_path
 from udabench.importing.domains import files_of, refuse_one_array_twice
 from udabench.importing.reading import Data
 from udabench.importing.request import ReadingOptions, ReadRequest
@@ -107,7 +108,7 @@ def predict(
         source, source_labels, target, target_labels, *registry.files, *source_hashes(type(chosen))
     )
     if save:
-        check_savable(chosen, Path(save).expanduser(), inputs)
+        check_savable(chosen, user_path(save), inputs)
     if classes is not None:
         if source_labels is not None or target_labels is not None or scale:
             raise UsageError("With classes there is no source, so give no labels and no scale.")
@@ -218,7 +219,7 @@ def adapt(
     saved = model if isinstance(model, AdaptedModel) else load_model(model, plugins=plugins)
     saved = replace(saved, inputs=[*saved.inputs, *files_of(file, target, *registry.files)])
     if save:
-        check_savable(chosen or saved.method, Path(save).expanduser(), saved.inputs)
+        check_savable(chosen or saved.method, user_path(save), saved.inputs)
     samples = saved.read(target, device, skip_broken, options)
     result = adapted_again(saved, chosen, samples, method_device, seed)
     return _kept(result.label(samples), save)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple, get_args
 
 from udabench.errors import UsageError, refuse_unknown
+from udabench.home import user_path
 
 PREPROCESSINGS = ("native", "squash")
 SCALES = ("auto", "none", "unit-rows", "source", "each-domain")
@@ -104,7 +105,7 @@ class BackboneName:
     def checkpoint(self) -> Path | None:
         """The file in `ARCHITECTURE:FILE`."""
         architecture, colon, file = self.backbone.partition(":")
-        return Path(file).expanduser() if colon and architecture not in (*HUB_PREFIXES, OPEN_CLIP) else None
+        return user_path(file) if colon and architecture not in (*HUB_PREFIXES, OPEN_CLIP) else None
 
 
 def checked_scale(scale: str | None) -> str | None:

@@ -20,7 +20,7 @@ from udabench.datasets.links import Link, added_datasets, other_home_around, rea
 from udabench.datasets.lists import is_list
 from udabench.datasets.names import SimilarLabels, ordered, unmatched
 from udabench.errors import UdabenchError, UsageError, first_few
-from udabench.home import data_folder, file_name, home
+from udabench.home import data_folder, file_name, home, user_path
 from udabench.plugins.registry import Registry
 
 _ONCE_FREE = ("pacs", "amazon-reviews", "coil20", "gas-drift", "mnist-m")  # 0.1.0 left these to users
@@ -41,7 +41,7 @@ def add_images(
     name = dataset.name
     chosen = None
     if lists is not None:
-        chosen = {d: Path(file).expanduser().resolve() for d, file in dataset.by_domain(lists).items()}
+        chosen = {d: user_path(file).resolve() for d, file in dataset.by_domain(lists).items()}
     if len(places) == 1 and places[0].is_dir():
         link = Link(places[0], chosen, similar_labels)
         summaries = _examine(dataset, link)

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from udabench.datasets.dataset import Dataset
 from udabench.datasets.local import dataset_files_near, declaration
 from udabench.features.file import LONGEST_NAME, DamagedFileError, FeatureFile, readable_files
-from udabench.home import DIGEST_LETTERS, data_folder, file_name, home
+from udabench.home import DIGEST_LETTERS, data_folder, file_name, home, user_path
 from udabench.plugins.registry import Registry
 from udabench.writing import finish_writing
 
@@ -46,7 +46,7 @@ def imported_datasets() -> set[str]:
 
 def as_sources(files: Iterable[Path]) -> list[str]:
     """How an import remembers what it read. A path inside the home is relative, so that it moves along."""
-    paths = (Path(os.path.realpath(file.expanduser())) for file in files)
+    paths = (Path(os.path.realpath(user_path(file))) for file in files)
     return [str(path.relative_to(home()) if path.is_relative_to(home()) else path) for path in paths]
 
 

@@ -19,6 +19,7 @@ from udabench.datasets.delimited import Opener, find_layout
 from udabench.datasets.files import errors_about
 from udabench.datasets.names import ID_NAMES, LABEL_NAMES
 from udabench.errors import UdabenchError, first_few
+from udabench.home import user_path
 from udabench.importing import arrays
 from udabench.importing.request import ReadRequest
 from udabench.importing.rows import NO_LABELS, Rows, check_size
@@ -47,7 +48,7 @@ def is_path(data: Data) -> bool:
 
 def split_path(data: str | Path) -> tuple[Path, str]:
     """`FILE:PART` names a sheet, a domain of a domain column, or the arrays `FEATURES,LABELS`."""
-    whole = Path(data).expanduser().absolute()
+    whole = user_path(data).absolute()
     for colon in re.finditer(":", str(whole)):
         file = Path(str(whole)[: colon.start()])
         if file.is_file() and not whole.exists():

@@ -30,7 +30,7 @@ type Values = dict[Name, object]
 
 _LARGEST_ARRAY = 10_000
 _LOADS_OF_GLOBALS = ("LOAD_GLOBAL", "LOAD_NAME")
-_LOADS_OF_ATTRIBUTES = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR")
+_LOADS_OF_ATTRIBUTES = ("LOAD_ATTR", "LOAD_SUPER_ATTR")
 
 _known_here: WeakSet[type] = WeakSet()  # the classes whose values in this process are the user's
 _own_changes: dict[

@@ -3,15 +3,13 @@
 import base64
 import io
 from contextlib import suppress
-from importlib.resources import files
 from typing import Any
 
-import jinja2
 import numpy as np
 
-from udabench.console import printable
 from udabench.datasets.images import ImageFiles
 from udabench.errors import UdabenchError
+from udabench.pages import filled_page
 from udabench.prediction.predictions import NO_REPORT, Predictions
 from udabench.prediction.trust import by_change
 
@@ -29,13 +27,8 @@ def as_html(predictions: Predictions) -> str:
         "The least sure samples": least_sure[:_SAMPLES_SHOWN].tolist(),
         "Unlike anything in the source": least_sure[unlike[least_sure]][:_SAMPLES_SHOWN].tolist(),
     }
-    environment = jinja2.Environment(
-        autoescape=True,
-        finalize=lambda value: printable(value) if type(value) is str else value,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return environment.from_string((files(__package__) / "page.html").read_text("utf-8")).render(
+    return filled_page(
+        __package__,
         trust=trust,
         method=predictions.model.method.name,
         shares=by_change(trust.shares)[:_CLASSES_SHOWN],

@@ -20,6 +20,7 @@ from udabench.devices import CPU
 from udabench.errors import UdabenchError, refuse_unknown
 from udabench.features.imported import known_data_files
 from udabench.finetuning.backbone import BACKBONE
+from udabench.home import user_path
 from udabench.importing.reading import Data
 from udabench.importing.request import Columns, ReadingOptions, ReadRequest
 from udabench.methods.method import Method, Predictor, Task
@@ -144,7 +145,7 @@ class AdaptedModel:
 
     def save(self, path: str | Path) -> None:
         """Write the model as a safetensors file, which holds no weight of a backbone that did not train."""
-        file = Path(path).expanduser()
+        file = user_path(path)
         check_savable(self.method, file, self.inputs)
         if not isinstance(self.predictor, torch.nn.Module):
             raise UdabenchError(f"{self.method.name} cannot be saved: its predictor has no `state_dict`.")
@@ -210,7 +211,7 @@ def load_model(path: str | Path, *, plugins: PluginFiles = ()) -> AdaptedModel:
         Its `predict(target, device=None, skip_broken=False, **options)` takes and returns what
         `udabench.predict` does. Its `save(path)` writes it as a safetensors file.
     """
-    file, registry = Path(path).expanduser(), Registry(plugins)
+    file, registry = user_path(path), Registry(plugins)
     with errors_about(file):
         try:
             with safetensors.safe_open(file, "pt") as content:

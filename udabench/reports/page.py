@@ -4,15 +4,13 @@ import base64
 import shlex
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from importlib.resources import files
 from typing import Any
 
-import jinja2
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from udabench.console import printable
 from udabench.errors import UdabenchError, UsageError, first_few
+from udabench.pages import filled_page
 from udabench.records.record import ORACLE
 from udabench.records.row_names import DEFAULT_BASELINE, as_typed
 from udabench.reports.figures import KINDS, comparison, runs, sweeps
@@ -30,16 +28,11 @@ _VERDICTS = {
 
 
 def as_html(tables: Sequence[Table], baseline: str | None, overview: Table | None) -> str:
-    def text(value: Any) -> Any:
-        return printable(value) if type(value) is str else value  # a macro's markup stays markup
-
-    environment = jinja2.Environment(autoescape=True, finalize=text, trim_blocks=True, lstrip_blocks=True)
-    template = environment.from_string((files(__package__) / "page.html").read_text("utf-8"))
     with style(), rc_context({"svg.fonttype": "none"}):  # so the browser's fonts draw any script
         sections = [_section(table, baseline) for table in tables]
     if overview:
         sections.insert(0, {"finding": _overall_finding(overview), "tables": [overview]})
-    return template.render(sections=sections) + "\n"
+    return filled_page(__package__, sections=sections) + "\n"
 
 
 def command(row: Row) -> str:

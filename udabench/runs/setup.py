@@ -129,12 +129,13 @@ class Setup:
         return plan_runs(variants, self.resolved, self._seeds, self._plugins, frozenset(keep))
 
     def run(self, variants: Sequence[Variant], keep: Iterable[str] = ()) -> list[Record]:
-        kept = [each for each in variants if not each.of_group or self._suits_its_group(each)]
-        variants = kept or variants
+        variants = list(filter(self.keeps, variants)) or variants
         return self.complete(self.plan(variants, keep), Store.of(self.suite.name)) if variants else []
 
-    def _suits_its_group(self, variant: Variant) -> bool:
-        """A group never starts to extract views, which takes many times as long as the features did."""
+    def keeps(self, variant: Variant) -> bool:
+        """Only a group's member is left out. A group never starts to extract views, which takes long."""
+        if not variant.of_group:
+            return True
         if self._lack(variant):
             return fine_tunes(variant.method)  # the user asked for that, and must hear why not
         views = cached_views_of(variant.method)

@@ -3,7 +3,7 @@
 import math
 import random
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, get_args
 
@@ -68,7 +68,7 @@ def _search(base: Variant, axes: dict[str, str], budget: int | None, recipe: Map
             candidates.append(candidate)
         if len(candidates) == budget:
             break
-    return Search(Variant(base.method, kept), axes, budget, candidates)
+    return Search(replace(base, changes=kept), axes, budget, candidates)
 
 
 def _all_points(axes: dict[str, str]) -> Iterator[dict[str, str]]:

@@ -52,11 +52,12 @@ class Sweep:
 
     def run(self, candidates: bool = False, keep: Iterable[str] = ()) -> tuple[list[Record], list[Record]]:
         """The table's records, with those of all `candidates` if asked; and the trials that failed."""
-        runs = self.setup.plan([each for search in self.searches for each in search.candidates], ["evidence"])
+        searches = [search for search in self.searches if self.setup.keeps(search.base)] or self.searches
+        runs = self.setup.plan([each for search in searches for each in search.candidates], ["evidence"])
         records = self.setup.run(self.unswept, keep)
         evidence = Evidence(self.setup, runs, self.validators)
         store = Store.of(self.setup.suite.name)
-        search_of = {id(each.method): search for search in self.searches for each in search.candidates}
+        search_of = {id(each.method): search for search in searches for each in search.candidates}
         for on_task in group_by(runs, lambda run: run.record.task):
             task = cache(lambda files=on_task[0].files: files.load()[0])  # read only if a score is missing
             for rivals in group_by(on_task, lambda run: (id(search_of[id(run.method)]), run.record.seed)):

@@ -54,7 +54,9 @@ def _flattened(rows: np.ndarray) -> np.ndarray:
     if min(rows.shape) < 2 or not np.ptp(rows, axis=0).any():  # nothing for t-SNE to lay out
         return np.stack([rows[:, 0], np.zeros(len(rows))], axis=1)
     rows = PCA(min(50, *rows.shape), random_state=0).fit_transform(rows)
-    return TSNE(perplexity=min(30, (len(rows) - 1) / 3), random_state=0).fit_transform(rows)
+    perplexity = min(30, (len(rows) - 1) / 3)
+    # So few rows settle in half of the usual steps.
+    return TSNE(perplexity=perplexity, max_iter=500, angle=0.8, random_state=0).fit_transform(rows)
 
 
 def _class_colours(classes: list[int]) -> dict[int, Any]:
