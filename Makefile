@@ -1,7 +1,7 @@
 PYTHON ?= python3
 TOX = PATH="$(CURDIR)/.venv/bin:$$PATH" tox --current-env
 
-.PHONY: demo test docs reproduce gpu-check install
+.PHONY: demo test docs reproduce figures gpu-check install
 
 demo: install
 	.venv/bin/udabench demo
@@ -14,6 +14,9 @@ docs: install
 
 reproduce: install
 	$(TOX) -e reproduce
+
+figures: install
+	.venv/bin/python -m benchmarks figures
 
 gpu-check: install
 	.venv/bin/python -m benchmarks gpu-check

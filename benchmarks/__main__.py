@@ -1,15 +1,12 @@
 """`python -m benchmarks PART`. Each part prints Markdown tables. Run it on a quiet machine."""
 
-import platform
 import shutil
 import statistics
 from collections import defaultdict
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import click
-import joblib
 import numpy as np
 import torch
 
@@ -32,7 +29,6 @@ device_option = click.option("--device", default="cpu", show_default=True)
 def main(context: click.Context) -> None:
     """Time udabench and its peers in turn."""
     context.obj = Path(context.with_resource(TemporaryDirectory()))
-    print(f"{platform.platform()}, {joblib.cpu_count()} cores")
 
 
 def _imported(shape: str, home: Path, data: Path | None) -> dict[str, Path]:
@@ -209,6 +205,14 @@ def prediction(data: Path | None) -> None:
 
 
 @main.command()
+def regret() -> None:
+    """What each validator's choices lose against the oracle's. It needs the datasets in $UDABENCH_HOME."""
+    from benchmarks.regret import print_regrets
+
+    print_regrets()
+
+
+@main.command()
 @click.option("--rows", default=100_000, show_default=True)
 @click.option("--width", default=512, show_default=True)
 @click.option("--classes", default=30, show_default=True)
@@ -232,33 +236,36 @@ def predict(home: Path, rows: int, width: int, classes: int) -> None:
 @main.command()
 @click.pass_obj
 def commands(home: Path) -> None:
-    """What a user waits for when there is nothing to compute: the best of three."""
-    from udabench.records.store import Store
+    """Every command and its function, on a small input and on a large one."""
+    from benchmarks.commands import SIZES, seconds
 
-    _imported("imageclef", home, None)
-    table = ["run", "source-only:steps=1", "1nn", "--suite", "bench-imageclef"]
-    udabench(*table, home=home)
-    record = Store(home / "results/bench-imageclef").records()[0]
-    for number in range(10_000):
-        copy = replace(
-            record,
-            key=str(number),
-            suite="many",
-            method=f"m{number // 500}",
-            seed=number % 500,
-            planned_seeds=500,
+    small, large = (seconds(shape, home / shape) for shape in SIZES)
+    print_header("Seconds", "Small, command", "Small, function", "Large, command", "Large, function")
+    for title in small:
+        print_row(
+            [title, *("" if each is None else f"{each:.1f}" for each in (*small[title], *large[title]))]
         )
-        Store(home / "results/many").amend(copy)
-    print_header("Command", "Seconds")
-    for title, arguments in {
-        "python -c 'import torch'": ["-c", "import torch"],
-        "--help": ["-m", "udabench", "--help"],
-        "report, 10,000 records": ["-m", "udabench", "report", "--suite", "many"],
-        "run, nothing missing": ["-m", "udabench", *table],
-        "list methods": ["-m", "udabench", "list", "methods"],
-        "list suites": ["-m", "udabench", "list", "suites"],
-    }.items():
-        print_row([f"`{title}`", f"{min(measure(arguments, home).seconds for _ in range(3)):.2f}"])
+
+
+@main.command()
+@click.argument("names", nargs=-1)
+@click.option("--list", "only_list", is_flag=True, help="Only say which figures are out of date.")
+@click.option("--home", default="build/figures", type=click.Path(path_type=Path), show_default=True)
+@data_option
+def figures(names: list[str], only_list: bool, home: Path, data: Path | None) -> None:
+    """Regenerate the docs' figures: the NAMES, or else all that are older than the code."""
+    from benchmarks.figures import environment_with, figures, frozen_commit
+
+    commit, known = frozen_commit(), {figure.name: figure for figure in figures(Path())}
+    if unknown := set(names) - known.keys():
+        raise click.UsageError(f"There is no figure {unknown.pop()}. There are: {', '.join(known)}.")
+    wanted = [known[name] for name in names] or [f for f in known.values() if not f.is_from(commit)]
+    if not (only_list or data):
+        raise click.UsageError("This needs the real data: pass --data.")
+    for figure in wanted:
+        click.echo(f"{figure.page}: {figure.name}", err=not only_list)
+        if data and not only_list:
+            figure.regenerate(commit, environment_with(data.resolve(), home.resolve()))
 
 
 main()

@@ -22,6 +22,12 @@ def _write_class(folder: Path, domain: str, label: int, count: int) -> None:
         Image.fromarray(pixels).resize((_SIDE, _SIDE)).save(folder / f"{number}.jpg", quality=90)
 
 
+def write_pictures(folder: Path, count: int) -> None:
+    """Two domains, `a` and `b`, of so many JPEG files each."""
+    write = joblib.delayed(_write_class)
+    joblib.Parallel(-1)(write(folder, d, c, count // _CLASSES) for d in "ab" for c in range(_CLASSES))
+
+
 @dataclass
 class Pictures:
     """Two domains of JPEG files, as the dataset `pictures` of a home."""
@@ -35,10 +41,7 @@ class Pictures:
     @cached_property
     def folder(self) -> Path:
         folder = self.home / "pictures"
-        write = joblib.delayed(_write_class)
-        joblib.Parallel(-1)(
-            write(folder, d, c, self.count // _CLASSES) for d in "ab" for c in range(_CLASSES)
-        )
+        write_pictures(folder, self.count)
         udabench("data", "add", "pictures", folder, home=self.home)
         return folder
 

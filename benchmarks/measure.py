@@ -43,10 +43,9 @@ def time_limit(seconds: float) -> Iterator[None]:
 def measure(arguments: Sequence[object], home: Path) -> Measured:
     """`arguments` follow `python`."""
     with TemporaryFile("w+") as output, TemporaryFile("w+") as messages:
-        command, environment = (
-            [sys.executable, *map(str, arguments)],
-            os.environ | {"UDABENCH_HOME": str(home)},
-        )
+        command = [sys.executable, *map(str, arguments)]
+        paths = os.pathsep.join([str(Path(__file__).parent.parent), *filter(None, [os.getenv("PYTHONPATH")])])
+        environment = os.environ | {"UDABENCH_HOME": str(home), "PYTHONPATH": paths}
         started, peak = time.perf_counter(), 0
         process = psutil.Popen(command, stdout=output, stderr=messages, env=environment)
         while (code := _wait(process)) is None:
@@ -76,7 +75,7 @@ def print_row(cells: Iterable[object]) -> None:
 def print_header(*columns: str) -> None:
     print()
     print_row(columns)
-    print_row(["--"] * len(columns))
+    print_row([":--", *["--:"] * (len(columns) - 1)])
 
 
 def _wait(process: psutil.Popen) -> int | None:

@@ -1,6 +1,6 @@
 import json
-import runpy
 import time
+import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -296,10 +296,12 @@ def test_a_bad_experiment_is_refused_before_any_run(toy, home, old, new, message
 
 
 @pytest.mark.reproduce
-def test_the_default_validators_regret(real_data, office31, surf):
-    udabench.add_dataset("office31", real_data / "office31")
-    regrets = runpy.run_path(str(Path(__file__).parent.parent / "benchmarks/regret.py"))["regrets"]()
-    assert regrets[DEFAULT_VALIDATOR].mean() <= 1
+def test_the_default_validators_regret(office31):
+    study = tomllib.loads((Path(__file__).parent.parent / "benchmarks/regret.toml").read_text())
+    grid = {f"{method}.{key}": values for method, own in study["grid"].items() for key, values in own.items()}
+    runs = udabench.sweep(study["methods"], "office31", grid, seeds=1).to_frame()
+    means = runs.groupby(runs.selection.str["validator"]).accuracy.mean()
+    assert means["oracle"] - means[DEFAULT_VALIDATOR] <= 1
 
 
 def test_a_class_without_source_sweeps_into_one_row(toy):
@@ -323,3 +325,10 @@ def test_a_studys_shared_setting_goes_to_the_blocks_that_have_it(toy):
         3,
     ]
     assert "Unknown setting 'step'" in cli("run", "study.toml", "--set", "step=3", code=2).stderr
+
+
+def test_sweeping_a_group_leaves_out_the_members_that_need_images(toy):
+    options = {"settings": {"steps": 2}, "seeds": 1, "tasks": "a:b", "jobs": 1, "select": "infomax"}
+    methods = set(udabench.sweep("self-training", "toy", {"lr": [0.01, 0.03]}, **options).to_frame().method)
+    assert methods
+    assert not methods & {"fixmatch", "adamatch"}
