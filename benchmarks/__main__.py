@@ -76,8 +76,10 @@ def tables(
             ratio = comparison.printed(shape, files, method, head)
             ratios["a plain loop" if method in PLAIN else "skada"].append(ratio)
     for peer, values in ratios.items():
-        mean = statistics.geometric_mean(values)
-        print(f"\nAgainst {peer}: geometric mean {mean:.2f}x, least {min(values):.2f}x.")
+        mean, least = statistics.geometric_mean(values), min(values)
+        print(
+            f"\nAgainst {peer}, the ratios' geometric mean is **{mean:.2f}**, and the least is {least:.2f}."
+        )
 
 
 @main.command()
@@ -196,12 +198,33 @@ def imports(home: Path, gigabytes: float, widths: list[int]) -> None:
 @main.command()
 @data_option
 def prediction(data: Path | None) -> None:
-    """`auto` and the trust report on the development tasks, leaving one dataset out."""
+    """`auto` and the trust report on the development tasks, and on PACS and COIL20 in $UDABENCH_HOME."""
+    from benchmarks.altered_tasks import suite_cases
     from benchmarks.prediction import outcomes, print_all
+    from benchmarks.prediction_tasks import cases
 
     if not data:
         raise click.UsageError("This needs the real data: pass --data.")
-    print_all(outcomes(data))
+    held_out = outcomes([*suite_cases("pacs"), *suite_cases("coil20")])
+    print_all(outcomes(cases(data)), held_out)
+
+
+@main.command("unequal-classes")
+@click.option("--seeds", default=3, show_default=True)
+def unequal_classes(seeds: int) -> None:
+    """Methods that align the domains, on targets of Office-31 whose classes are thinned unevenly."""
+    from benchmarks.altered_tasks import print_unequal_classes
+
+    print_unequal_classes(seeds)
+
+
+@main.command("false-unknowns")
+@click.argument("suites", metavar="SUITE[/BACKBONE]...", nargs=-1, required=True)
+def false_unknowns(suites: list[str]) -> None:
+    """How much of a target without unknown classes `auto` rejects."""
+    from benchmarks.altered_tasks import print_false_unknowns
+
+    print_false_unknowns(suites)
 
 
 @main.command()

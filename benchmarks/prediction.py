@@ -1,7 +1,7 @@
 """How accurate `auto` is, and how well the trust report judges it and other methods."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
@@ -12,7 +12,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks.measure import print_header, print_row
-from benchmarks.prediction_tasks import NONE, SCRAMBLED, SHARES, Case, cases
+from benchmarks.prediction_tasks import NONE, SCRAMBLED, SHARES, Case
+from udabench.console import say
 from udabench.devices import single_threaded
 from udabench.plugins.registry import Registry
 from udabench.prediction import trust
@@ -35,10 +36,10 @@ class Outcome:
         return (self.probs.argmax(1) == self.case.answers).numpy()
 
 
-def outcomes(data: Path) -> list[Outcome]:
+def outcomes(cases: Iterable[Case]) -> list[Outcome]:
     methods, found = Registry().methods, []
     with single_threaded():
-        for case in cases(data):
+        for case in cases:
             rows = case.task.target_features
             evidence = Reference.of(case.task).evidence(rows)
             for name in METHODS:
@@ -57,7 +58,10 @@ def print_without_shift(found: list[Outcome]) -> None:
             ours = pd.Series(score(each.probs.argmax(1).numpy(), answers))
             gains.append(dict(ours - pd.Series(score(theirs, answers)), kind=each.case.kind))
     table = pd.DataFrame(gains).groupby("kind")[["accuracy", "mean_class_accuracy"]].agg(["mean", "min"])
-    _print(table.set_axis(["Mean gain", "Lowest", "Mean gain by class", "Lowest by class"], axis=1))
+    _print(
+        "`auto` against logistic regression",
+        table.set_axis(["Mean gain", "Lowest", "Mean gain by class", "Lowest by class"], axis=1),
+    )
 
 
 def fitted(found: list[Outcome]) -> tuple[list[float], float]:
@@ -79,43 +83,47 @@ def judged(found: list[Outcome]) -> pd.DataFrame:
     rows = []
     for dataset in dict.fromkeys(each.case.dataset for each in found):
         weights, bias = fitted([each for each in found if each.case.dataset != dataset])
-        for each in (each for each in found if each.case.dataset == dataset):
-            moved = trust.has_moved(each.evidence)
-            with patch.multiple(trust, WEIGHTS=weights, BIAS=bias):
-                chance = trust.chances(each.probs, each.evidence, moved)
-            probs = trust.calibrated(each.probs, chance)
-            report = trust.report(probs.argmax(1), chance, each.evidence, moved, range(probs.shape[1]))
-            accuracy, confidence = 100 * each.right.mean(), probs.amax(1).numpy()
-            row = {"dataset": dataset, "kind": each.case.kind, "method": each.method, "accuracy": accuracy}
-            row |= {
-                "miss": abs(report.accuracy - accuracy),
-                "error": report.error,
-                "warned": bool(report.warning),
-            }
-            rows.append(row | {"calibration": calibration_error(confidence, each.right)})
+        with patch.multiple(trust, WEIGHTS=weights, BIAS=bias):
+            rows += [_judged(each) for each in found if each.case.dataset == dataset]
     return pd.DataFrame(rows)
 
 
-def print_all(found: list[Outcome]) -> None:
+def _judged(each: Outcome) -> dict[str, object]:
+    moved = trust.has_moved(each.evidence)
+    chance = trust.chances(each.probs, each.evidence, moved)
+    probs = trust.calibrated(each.probs, chance)
+    report = trust.report(probs.argmax(1), chance, each.evidence, moved, range(probs.shape[1]))
+    accuracy = 100 * each.right.mean()
+    return {
+        "dataset": each.case.dataset,
+        "kind": each.case.kind,
+        "method": each.method,
+        "accuracy": accuracy,
+        "miss": abs(report.accuracy - accuracy),
+        "error": report.error,
+        "warned": bool(report.warning),
+        "calibration": calibration_error(probs.amax(1).numpy(), each.right),
+    }
+
+
+def print_all(found: list[Outcome], held_out: list[Outcome]) -> None:
+    """The held-out outcomes are judged with the weights that udabench ships."""
     table = judged(found)
-    table.loc[table.kind.isin([NONE, SHARES]), "dataset"] = "classes not moved"
-    table.loc[table.kind == SCRAMBLED, "dataset"] = SCRAMBLED
-    _print(table.pivot_table("accuracy", "dataset", "method"))
+    names = {NONE: "classes not moved", SHARES: "classes not moved", SCRAMBLED: SCRAMBLED}
+    table["tasks"] = table.kind.map(names).fillna("classes moved")
+    others = pd.DataFrame(map(_judged, held_out))
+    table = pd.concat([table, others.assign(tasks="`" + others.dataset + "`")])
+    table["who"] = np.where(table.method == "auto", "`auto`", "The others")
+    groups = table.groupby(["who", "tasks"], sort=False)
+    _print(
+        "Method and tasks",
+        pd.DataFrame({", ".join(name): _summary(rows) for name, rows in groups}).T.sort_index(
+            ascending=False
+        ),
+    )
     print_without_shift(found)
-    summaries = {}
-    for method, rows in {
-        "auto": table[table.method == "auto"],
-        "the others": table[table.method != "auto"],
-    }.items():
-        for dataset, part in [
-            *rows.groupby("dataset"),
-            ("all moved", rows[~rows.dataset.isin(["classes not moved", SCRAMBLED])]),
-            ("all", rows),
-        ]:
-            summaries[f"{method}, {dataset}"] = _summary(part)
-    _print(pd.DataFrame(summaries).T)
     weights, bias = fitted(found)
-    print(f"\nFitted on all datasets: WEIGHTS = {tuple(weights)}, BIAS = {bias}")
+    say(f"Fitted on all datasets: WEIGHTS = {tuple(weights)}, BIAS = {bias}")
 
 
 def _summary(rows: pd.DataFrame) -> dict[str, object]:
@@ -130,7 +138,7 @@ def _summary(rows: pd.DataFrame) -> dict[str, object]:
     }
 
 
-def _print(table: pd.DataFrame) -> None:
-    print_header("", *table.columns)
+def _print(title: str, table: pd.DataFrame) -> None:
+    print_header(title, *table.columns)
     for name, row in table.round(1).iterrows():
         print_row([name, *row])

@@ -42,18 +42,18 @@ class Case(NamedTuple):
 
 def cases(data: Path) -> Iterator[Case]:
     random = np.random.default_rng(0)
-    for dataset, domains, pairs, thinned, halved in _real(data):
+    for dataset, domains, pairs, unequal, halved in _real(data):
         for source, target in pairs:
             yield _case(
                 dataset, SCRAMBLED if target in "txy" else MOVED, domains[source], domains[target], random
             )
-        for source, target, least in thinned:
-            yield _case(dataset, BOTH, domains[source], _thinned(domains[target], least, random), random)
+        for source, target, least in unequal:
+            yield _case(dataset, BOTH, domains[source], thinned(domains[target], least, random), random)
         for features, labels in map(domains.get, halved):
             first = random.random(len(labels)) < 0.5
             source, target = (features[first], labels[first]), (features[~first], labels[~first])
             yield _case(dataset, NONE, source, target, random)
-            yield _case(dataset, SHARES, source, _thinned(target, 0.03, random), random)
+            yield _case(dataset, SHARES, source, thinned(target, 0.03, random), random)
     for number, form in enumerate(["blobs", "modes", "overlapping"]):
         for seed, (shift, count, width, shares) in enumerate(_GENERATED_SHIFTS, 10 * number):
             kind = SCRAMBLED if "drift" in shift else BOTH if shares else MOVED
@@ -170,7 +170,7 @@ def _table(
     return [domains[0], (rows[kept], labels[kept])]
 
 
-def _thinned(domain: Domain, least: float, random: np.random.Generator) -> Domain:
+def thinned(domain: Domain, least: float, random: np.random.Generator) -> Domain:
     """Each class keeps a share of its rows, from `least` to all."""
     names, numbers = np.unique(domain[1], return_inverse=True)
     kept = random.random(len(numbers)) < random.permutation(np.geomspace(least, 1, len(names)))[numbers]

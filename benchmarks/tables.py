@@ -28,14 +28,14 @@ def cases(methods: Sequence[str], heads: Sequence[str], shape: str) -> Iterator[
     yield from ((method, "mlp") for method in methods if method in PLAIN and "mlp" in heads)
     for method in (method for method in methods if method in SKADA_SHALLOW):
         if method != "ot-gl" or _rows(shape) <= _MOST_ROWS_FOR_SKADAS_TRANSPORT:
-            yield method, "-"
+            yield method, ""
 
 
 @dataclass(frozen=True)
 class Comparison:
     COLUMNS: ClassVar = (
-        *("Shape", "Method", "Head", "Peer's processes", "Peer s", "Ours s", "Ratio", "Floor s"),
-        *("Peer GB", "Ours GB", "Peer %", "Ours %"),
+        *("Shape", "Method", "Head", "Peer, s", "Ours, s", "Ratio", "Floor"),
+        *("GB, peer / ours", "Accuracy, peer / ours"),
     )
 
     home: Path
@@ -53,18 +53,17 @@ class Comparison:
         )
         peer = "-m", "benchmarks.peer", method, head, self.steps, seeds, self.device
         counts = {1, joblib.cpu_count(only_physical_cores=True) if fits_twice else 1}
-        tries = {count: measure([*peer, count, *files.values()], self.home) for count in counts}
-        processes, theirs = min(tries.items(), key=lambda each: each[1].seconds)
+        tries = [measure([*peer, count, *files.values()], self.home) for count in counts]
+        theirs = min(tries, key=lambda each: each.seconds)
         settings = f":head={head},lr=0.01,steps={self.steps},precision={self.precision}" if deep else ""
         ours = self._ours(method + settings, shape, seeds)
         ratio = theirs.seconds / ours.seconds
-        floor = (
-            f"{_floor(head) * self.steps * len(ours.result):.1f}" if deep and self.device == "cpu" else "-"
-        )
+        floor = _floor(head) * self.steps * len(ours.result) if deep and self.device == "cpu" else None
         accuracy = statistics.mean(run["accuracy"] for run in ours.result)
-        times = f"{theirs.seconds:.1f}", f"{ours.seconds:.1f}", f"{ratio:.2f}", floor
-        others = theirs.gigabytes, ours.gigabytes, theirs.result, accuracy
-        print_row([shape, method, head, processes, *times, *(f"{value:.1f}" for value in others)])
+        times = f"{theirs.seconds:.1f}", f"{ours.seconds:.1f}", f"{ratio:.1f}"
+        sizes = f"{theirs.gigabytes:.1f} / {ours.gigabytes:.1f}"
+        share = f"{floor / ours.seconds:.0%}" if floor else ""
+        print_row([shape, f"`{method}`", head, *times, share, sizes, f"{theirs.result:.1f} / {accuracy:.1f}"])
         return ratio
 
     def _ours(self, method: str, shape: str, seeds: int) -> Measured:
