@@ -16,6 +16,7 @@ from udabench import Batch
 from udabench.backbones.augmentation import Augmenter
 from udabench.backbones.builtin import Pixels
 from udabench.backbones.name import BackboneName
+from udabench.plugins.registry import Registry
 from udabench.runs.setup import Setup
 from udabench.training.feed import Feed
 from udabench_methods.consistency import AdaMatch, FixMatch
@@ -126,11 +127,12 @@ def test_predict_extracts_the_views_that_it_needs(pets):
     assert np.array_equal(udabench.load_model("m.safetensors").predict("pets/b").labels, first.labels)
 
 
-def with_views(method):
+def with_views(method, rows=None):
     task = make_task(dtype=torch.float64)
     model, rng = method.new_model(task), torch.Generator().manual_seed(0)
 
     def batch(features, notes):
+        features, notes = features[:rows], {name: note[:rows] for name, note in notes.items()}
         views = {kind: features + torch.randn(features.shape, generator=rng) for kind in ("weak", "strong")}
         return Batch(model, features, notes, views=views)
 
@@ -174,6 +176,20 @@ def test_passes_of_the_source_alone_leave_the_statistics_that_predict(method):
     linear, norm, _ = source.model.encoder
     hidden = linear(source.model.rescale(torch.cat([view.features for view in views])))
     torch.testing.assert_close(norm.running_mean, 0.1 * hidden.mean(0))
+
+
+@pytest.mark.parametrize("name", ["adda", "wudm"])
+def test_with_a_backbone_a_frozen_source_meets_a_target_that_is_augmented_alike(name):
+    method = Registry().methods[name](head="mlp", **({"frozen_source": True} if name == "wudm" else {}))
+    source, target = with_views(method, rows=60)
+    source.model.backbone = torch.nn.Identity()
+    with torch.no_grad():
+        method.stages()[1].refresh(source, target)
+    (stored,) = (note for key, note in source.notes.items() if key != "labels")
+    torch.testing.assert_close(stored, source.weak.logits)
+    before = method.adversarial_losses(source, target, 0.5)
+    target.features = 9 * target.features
+    torch.testing.assert_close(method.adversarial_losses(source, target, 0.5), before)
 
 
 @pytest.mark.parametrize("method", [FixMatch, AdaMatch])
