@@ -111,6 +111,8 @@ def extraction(home: Path, backbone: str, domain: str, device: str, data: Path |
         raise click.UsageError("This needs the Office-31 images: pass --data.")
     folder = shutil.copytree(data / "office31" / domain / "images", home / "images" / domain)
     udabench("data", "add", "office31", folder.parent, home=home)
+    # This comes first, so that neither side pays for fetching the weights.
+    rates = measure(["-m", "benchmarks.extraction", "rates", folder, backbone, device], home).result
     plain = measure(
         ["-m", "benchmarks.extraction", "plain", folder, backbone, device, home / "plain.npy"], home
     )
@@ -119,7 +121,6 @@ def extraction(home: Path, backbone: str, domain: str, device: str, data: Path |
     with h5py.File(next(home.glob("feature_cache/*.h5"))) as file:
         features = file["features"][:]
     cosine = (features * theirs).sum(1) / np.linalg.norm(features, axis=1) / np.linalg.norm(theirs, axis=1)
-    rates = measure(["-m", "benchmarks.extraction", "rates", folder, backbone, device], home).result
     print_header("Images", "Plain s", "Ours s", "Ratio", "Plain GB", "Ours GB", "Lowest cosine", *rates)
     figures = (plain.seconds, ours.seconds, plain.seconds / ours.seconds, plain.gigabytes, ours.gigabytes)
     print_row([len(features), *(f"{v:.1f}" for v in figures), f"{cosine.min():.6f}", *rates.values()])
@@ -190,7 +191,7 @@ def imports(home: Path, gigabytes: float, widths: list[int]) -> None:
         rows = write_table(home / "table.csv", width, gigabytes)
         plain = measure(["-c", "import pandas, sys; pandas.read_csv(sys.argv[1])", home / "table.csv"], home)
         ours = udabench("import", "big", "--backbone", f"w{width}", f"a={home / 'table.csv'}", home=home)
-        times = plain.seconds, ours.seconds, ours.seconds / plain.seconds
+        times = plain.seconds, ours.seconds, plain.seconds / ours.seconds
         sizes = plain.gigabytes, ours.gigabytes, rows * width * 4 / 1e9
         print_row([rows, width, *(f"{value:.2f}" for value in (*times, *sizes))])
 
@@ -283,12 +284,15 @@ def figures(names: list[str], only_list: bool, home: Path, data: Path | None) ->
     if unknown := set(names) - known.keys():
         raise click.UsageError(f"There is no figure {unknown.pop()}. There are: {', '.join(known)}.")
     wanted = [known[name] for name in names] or [f for f in known.values() if not f.is_from(commit)]
-    if not (only_list or data):
+    if only_list:
+        click.echo("".join(f"{figure.page}: {figure.name}\n" for figure in wanted), nl=False)
+        return
+    if not data:
         raise click.UsageError("This needs the real data: pass --data.")
+    environment = environment_with(data.resolve(), home.resolve())
     for figure in wanted:
-        click.echo(f"{figure.page}: {figure.name}", err=not only_list)
-        if data and not only_list:
-            figure.regenerate(commit, environment_with(data.resolve(), home.resolve()))
+        click.echo(f"{figure.page}: {figure.name}", err=True)
+        figure.regenerate(commit, environment)
 
 
 main()

@@ -28,11 +28,12 @@ def suite_cases(suite: str, tasks: Sequence[str] = (), backbone: str | None = No
 
 
 def print_unequal_classes(seeds: int) -> None:
+    methods = Registry().methods
     cases = list(suite_cases(_TEN_CLASSES, _UNEQUAL_TASKS))
     print_header("The thinnest class keeps", *(f"`{name}`" for name in _UNEQUAL_METHODS))
     for least in (0.5, 0.15):
         tasks = [_with_unequal_classes(case, least, seed) for case, seed in product(cases, range(seeds))]
-        means = (mean(_accuracy(name, *each) for each in tasks) for name in _UNEQUAL_METHODS)
+        means = (mean(_accuracy(methods[name](), *each) for each in tasks) for name in _UNEQUAL_METHODS)
         print_row([f"{least:.0%} of its rows", *(f"{value:.1f}" for value in means)])
 
 
@@ -43,11 +44,13 @@ def print_false_unknowns(suites: Sequence[str]) -> None:
     for suite in suites:
         name, _, backbone = suite.partition("/")
         tasks = [replace(case.task, unknown=True) for case in suite_cases(name, backbone=backbone or None)]
-        shares = [
-            mean(float((_predicted(auto(names=names), t) == t.num_classes).float().mean()) for t in tasks)
-            for names in ([False, True] if tasks[0].class_names else [False])
-        ]
-        print_row([f"`{suite}`", *[*(f"{share:.1%}" for share in shares), ""][:2]])
+        with_names = _called_unknown(auto(), tasks) if tasks[0].class_names else ""
+        print_row([f"`{suite}`", _called_unknown(auto(names=False), tasks), with_names])
+
+
+def _called_unknown(method: udabench.Method, tasks: Sequence[udabench.Task]) -> str:
+    shares = (float((_predicted(method, task) == task.num_classes).float().mean()) for task in tasks)
+    return f"{mean(shares):.1%}"
 
 
 def _with_unequal_classes(case: Case, least: float, seed: int) -> tuple[udabench.Task, torch.Tensor]:
@@ -60,8 +63,8 @@ def _with_unequal_classes(case: Case, least: float, seed: int) -> tuple[udabench
     return closed, torch.searchsorted(classes, answers)
 
 
-def _accuracy(name: str, task: udabench.Task, answers: torch.Tensor) -> float:
-    return 100 * float((_predicted(Registry().methods[name](), task) == answers).float().mean())
+def _accuracy(method: udabench.Method, task: udabench.Task, answers: torch.Tensor) -> float:
+    return 100 * float((_predicted(method, task) == answers).float().mean())
 
 
 def _predicted(method: udabench.Method, task: udabench.Task) -> torch.Tensor:

@@ -63,33 +63,43 @@ def figures(root: Path) -> Iterator[Figure]:
 
 def frozen_commit() -> str:
     """The last one that changed the product's code, so that committing a figure outdates no other."""
-    if changed := _git("status", "--porcelain"):
+    if changed := _git("status", "--porcelain", "--", *_CODE, "benchmarks"):
         raise click.ClickException(f"A figure names its commit, so commit these first:\n{changed}")
-    return _git("log", "-1", "--format=%h", "--abbrev=7")
+    return _git("log", "-1", "--format=%h", "--abbrev=7", "--", *_CODE)
 
 
 def environment_with(data: Path, home: Path) -> dict[str, str]:
     """For commands that find the real data in their home. Runs that are stored there are not done again."""
     programs = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = os.environ | {"PATH": programs, "UDABENCH_HOME": str(home), "UDABENCH_TEST_DATA": str(data)}
-    if not home.exists():
-        for command in _adding(data):
-            subprocess.run(["udabench", *command], env=environment, stdout=sys.stderr)
+    if not (ready := home / ".ready").exists():
+        added = [
+            subprocess.run(["udabench", *each], env=environment, stdout=sys.stderr) for each in _adding(data)
+        ]
+        if not any(each.returncode for each in added):
+            ready.touch()
     return environment
 
 
 def _adding(data: Path) -> Iterator[list[str | Path]]:
-    """A dataset that is missing fails only the figures that need it."""
+    """A dataset that is missing matters only to the figures that need it."""
     for name in ("office31", "pacs", "digits", "coil20", "gas-drift"):
         yield ["data", "add", name, data / name]
     yield ["data", "add", "amazon-reviews", data / "amazon-5000"]
     for name, backbone in {"office31": "resnet50", "office-caltech10": "surf"}.items():
         files = [*data.glob(f"{name}-{backbone}/*.npz"), *data.glob(f"{name}-{backbone}/*.mat")]
-        yield ["import", name, "--backbone", backbone, *(f"{f.stem.split('_')[0]}={f}" for f in files)]
+        yield [
+            "import",
+            name,
+            "--replace",
+            "--backbone",
+            backbone,
+            *(f"{f.stem.split('_')[0]}={f}" for f in files),
+        ]
 
 
 def _git(*arguments: str) -> str:
-    return subprocess.check_output(["git", *arguments, "--", *_CODE], text=True).strip()
+    return subprocess.check_output(["git", *arguments], text=True).strip()
 
 
 def _machine() -> str:

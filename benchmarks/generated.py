@@ -66,7 +66,7 @@ class Pictures:
         arguments = "plain", self.folder, network, self.device, self.home / "plain.npy"
         return measure(["-m", "benchmarks.extraction", *arguments], self.home)
 
-    def fine_tuned(self, part: str, steps: int, settings: str = "precision=auto") -> Measured:
+    def fine_tuned(self, part: str, steps: int, settings: str = "precision=float32") -> Measured:
         """Call `extracted` first, or its time counts too."""
         method = f"dann:finetune={part},steps={steps},{settings}"
         task = "--suite", self.folder.name, "--task", "a:b", "--seeds", 1, "--format", "json"

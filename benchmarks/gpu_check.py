@@ -65,7 +65,7 @@ def _comparisons(home: Path, device: str, size: Size) -> Iterator[tuple[str, Sid
     udabench("import", "heads", "--backbone", "features", *(f"{d}={f}" for d, f in files.items()), home=home)
     peer = "-m", "benchmarks.peer", "bjda", "mlp", size.head_steps, size.seeds, device, 1, *files.values()
     ours = (
-        f"bjda:lr=0.01,steps={size.head_steps}",
+        f"bjda:lr=0.01,precision=float32,steps={size.head_steps}",
         "--suite",
         "heads",
         "--seeds",

@@ -22,7 +22,7 @@ _deadlines = [math.inf]
 @dataclass(frozen=True)
 class Measured:
     seconds: float  # of the whole process, imports included
-    gigabytes: float  # the peak, summed over the process and its workers
+    gigabytes: float  # the most that it took from the machine's free memory, so that shared pages count once
     output: str
 
     @property
@@ -46,14 +46,15 @@ def measure(arguments: Sequence[object], home: Path) -> Measured:
         command = [sys.executable, *map(str, arguments)]
         paths = os.pathsep.join([str(Path(__file__).parent.parent), *filter(None, [os.getenv("PYTHONPATH")])])
         environment = os.environ | {"UDABENCH_HOME": str(home), "PYTHONPATH": paths}
-        started, peak = time.perf_counter(), 0
+        started = time.perf_counter()
+        free = least_free = psutil.virtual_memory().available
         process = psutil.Popen(command, stdout=output, stderr=messages, env=environment)
         while (code := _wait(process)) is None:
-            with suppress(psutil.NoSuchProcess):
-                family = [*process.children(recursive=True), process]
-                peak = max(peak, sum(map(_own_bytes, family)))
-                for member in family if time.perf_counter() > _deadlines[-1] else ():
-                    member.kill()
+            least_free = min(least_free, psutil.virtual_memory().available)
+            if time.perf_counter() > _deadlines[-1]:
+                with suppress(psutil.NoSuchProcess):
+                    for member in [*process.children(recursive=True), process]:
+                        member.kill()
         seconds = time.perf_counter() - started
         output.seek(0)
         messages.seek(0)
@@ -61,7 +62,7 @@ def measure(arguments: Sequence[object], home: Path) -> Measured:
             ending = "ran out of time" if time.perf_counter() > _deadlines[-1] else "failed"
             said = output.read()[-4000:] + messages.read()[-2000:]
             raise subprocess.SubprocessError(f"{' '.join(command)} {ending}:\n{said}")
-        return Measured(seconds, peak / 1e9, output.read())
+        return Measured(seconds, (free - least_free) / 1e9, output.read())
 
 
 def udabench(*arguments: object, home: Path) -> Measured:
@@ -83,9 +84,3 @@ def _wait(process: psutil.Popen) -> int | None:
         return process.wait(_SECONDS_BETWEEN_SAMPLES)
     except psutil.TimeoutExpired:
         return None
-
-
-def _own_bytes(process: psutil.Process) -> int:
-    """Resident memory, less the libraries' pages that all the processes share."""
-    memory = process.memory_info()
-    return memory.rss - getattr(memory, "shared", 0)

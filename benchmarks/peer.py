@@ -69,16 +69,16 @@ def _skada_network(method: str, ours: Any, width: int) -> Callable[..., Any]:
     return partial(deep.MCC, reg=ours.weight, T=ours.temperature)
 
 
-def _skada(
-    method: str, kind: str, xs: np.ndarray, ys: np.ndarray, xt: np.ndarray, steps: int, device: str
-) -> np.ndarray:
+def _skada(method: str, kind: str, rows: np.ndarray, ys: np.ndarray, steps: int, device: str) -> np.ndarray:
+    """The rows are the source's, and then the target's."""
     import skada
     from sklearn.linear_model import LogisticRegression
     from sklearn.neighbors import KNeighborsClassifier
     from skorch.callbacks import Callback
 
     ours: Any = Registry().methods[method]()
-    rows, labels = np.concatenate([xs, xt]), np.concatenate([ys, np.full(len(xt), -1)])
+    xs, xt = np.split(rows, [len(ys)])
+    labels = np.concatenate([ys, np.full(len(xt), -1)])
     domains = np.repeat([1, -1], [len(xs), len(xt)])
     if method in SKADA_SHALLOW:
         if method == "coral":
@@ -124,13 +124,14 @@ def _predict(head: nn.Module, rows: torch.Tensor) -> np.ndarray:
 def _accuracy(method: str, head: str, steps: int, device: str, task: tuple[int, int], seed: int) -> float:
     (xs, ys), (xt, yt) = (_domains[number] for number in task)
     torch.manual_seed(seed)
-    factor = np.float32(_SPREAD / np.sqrt(xs[:10_000].var(0).sum()))
-    xs, xt = xs * factor, xt * factor
+    rows = np.concatenate([xs, xt])
+    rows *= np.float32(_SPREAD / np.sqrt(xs[:10_000].var(0).sum()))
+    xs, xt = np.split(rows, [len(ys)])
     if method in PLAIN:
         tensors = [torch.from_numpy(array).to(device) for array in (xs, ys, xt)]
         predicted = _predict(getattr(plain_loops, method)(*tensors, int(ys.max()) + 1, steps), tensors[2])
     else:
-        predicted = _skada(method, head, xs, ys, xt, steps, device)
+        predicted = _skada(method, head, rows, ys, steps, device)
     return 100 * float(np.mean(predicted == yt))
 
 
