@@ -52,6 +52,10 @@ def wait_until(condition, seconds=120):
         time.sleep(0.02)
 
 
+def normal(seed, *shape):
+    return torch.from_numpy(np.random.default_rng([seed, *shape]).normal(size=shape))
+
+
 def shifted(domain, classes=4, per_class=15, width=12):
     """Gaussian classes, sorted by class as files are. Each domain number has its own offset."""
     centres = np.random.default_rng(0).normal(size=(classes, width))

@@ -7,13 +7,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from support import normal
 from udabench import blocks
 
 seeds, sizes = st.integers(0, 2**31), st.integers(1, 12)
-
-
-def normal(seed, *shape):
-    return torch.from_numpy(np.random.default_rng([seed, *shape]).normal(size=shape))
 
 
 @given(seeds, st.integers(6, 20), st.integers(6, 20))

@@ -179,7 +179,7 @@ def test_clips_features_equal_open_clips():
 
     try:
         model, transform = open_clip.create_model_from_pretrained("ViT-B-32-quickgelu", "openai")
-    except Exception:
+    except OSError, RuntimeError:
         pytest.skip("needs the weights of CLIP")
     write_tree("few", classes=CLASSES[:2], per_class=1)
     udabench.add_dataset("few", "few")

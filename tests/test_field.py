@@ -29,7 +29,9 @@ from udabench.methods.settings import configure
 from udabench.plugins.registry import Registry
 
 PAGE = Path(__file__).parents[1] / "docs" / "methods.md"
-BUILT_IN = {name: cls for name, cls in Registry().methods.items() if cls.__module__.startswith("udabench")}
+BUILT_IN = {
+    name: cls for name, cls in Registry().methods.items() if cls.__module__.startswith("udabench_methods")
+}
 DEEP = [name for name, cls in BUILT_IN.items() if issubclass(cls, udabench.LossMethod)]
 SHALLOW = ["coral", "em-shift", "iw", "jda", "kgot", "kmm", "ot-gl", "sa", "spl", "standardise", "tca"]
 

@@ -109,11 +109,11 @@ def test_a_saved_bottleneck_predicts_as_it_did():
 
 @pytest.mark.parametrize("head", ["mlp", "bottleneck"])
 @pytest.mark.parametrize("seed", range(3))
-def test_one_faulty_reading_in_the_target_spoils_no_other_row(head, seed):
+def test_one_faulty_reading_in_the_target_spoils_no_other_row(head, seed, precision):
     task = make_task(seed)
     faulty = task.target_features.clone()
     faulty[0] *= 1e4
-    method = METHODS["deepjdot"](steps=40, batch_size=32, head=head)
+    method = METHODS["deepjdot"](steps=40, batch_size=32, head=head, precision=precision)
     clean, spoilt = (
         method.fit(replace(task, target_features=rows)) for rows in (task.target_features, faulty)
     )

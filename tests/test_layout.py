@@ -94,9 +94,8 @@ def test_a_study_lays_out_its_tables_and_the_command_line_adds_to_that(toy):
     study = 'suites = "toy"\nseeds = 1\nmethods = ["1nn", "linear"]\n[table]\n'
     Path("s.toml").write_text(study + 'names = { linear = "Ours" }\norder = ["linear"]\nhide = "time"')
     assert first_column("--name", "1nn=NN", command=("run", "s.toml", "--jobs", 1)) == ["Ours", "NN"]
-    assert all(
-        run["a_distance"] for run in runs("s.toml", "--column", "a-distance") if run["label"] == "Ours"
-    )
+    ours = [run for run in runs("s.toml", "--column", "a-distance") if run["label"] == "Ours"]
+    assert [bool(run["a_distance"]) for run in ours] == [True, True]
     for line, message in {'name = "x"': "names", "order = [1]": "as text", 'names = "x"': "must map"}.items():
         Path("s.toml").write_text(study + line)
         assert message in cli("run", "s.toml", code=2).stderr

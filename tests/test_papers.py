@@ -14,7 +14,7 @@ from scipy.spatial.distance import cdist
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 import udabench
-from support import make_task, slow
+from support import make_task, normal, slow
 from udabench import Batch, blocks
 from udabench.blocks.spectral import polar_by_products
 from udabench_methods.bjda import Bjda
@@ -23,10 +23,6 @@ from udabench_methods.ruda import Ruda
 from udabench_methods.wudm import Wudm, with_flow_gradient
 
 seeds = st.integers(0, 2**31)
-
-
-def normal(seed, *shape):
-    return torch.from_numpy(np.random.default_rng([seed, *shape]).normal(size=shape))
 
 
 def batches(method, rows=16):

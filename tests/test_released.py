@@ -44,6 +44,7 @@ def test_records_are_reported_whole(old_home, suite):
     assert all(len(Store.of(suite).arrays(entry["key"])["predicted"]) for entry in done)
 
 
+@pytest.mark.parametrize("release", ARCHIVES[:1], ids=["0.1.0"], indirect=True)
 def test_they_show_the_metrics_that_they_have_and_name_the_one_that_they_lack(old_home):
     assert "per-class" in cli("report", "--suite", "toy", "--metric", "mean_class_accuracy").stdout
     options = ["--suite", "toy", "--metric", "macro_f1"]
@@ -62,7 +63,7 @@ def test_caches_and_imports_serve_new_runs_with_the_same_scores(old_home):
         stored = [
             entry for entry in json.loads((old_home / f"{suite}.json").read_text()) if entry["label"] == "1nn"
         ]
-        again = cli("run", "1nn", "--suite", suite, "--seeds", 2, "--format", "json", *options)
+        again = cli("run", "1nn", "--suite", suite, "--seeds", 2, "--redo", "--format", "json", *options)
         assert "Loading" not in again.stderr
         assert [run["accuracy"] for run in json.loads(again.stdout)] == [
             entry["accuracy"] for entry in stored
@@ -74,9 +75,9 @@ def test_caches_and_imports_serve_new_runs_with_the_same_scores(old_home):
 
 def assert_models_predict_as_they_did(release):
     expected, files = np.load(release / "models/expected.npz"), sorted(release.glob("models/*.safetensors"))
-    assert len(files) >= 42
+    assert {file.stem for file in files} == {name.partition("/")[0] for name in expected} != set()
     for file in files:
-        probs = udabench.load_model(file).predict(expected[f"{file.stem}/rows"]).probabilities
+        probs = udabench.load_model(file).predict(expected[f"{file.stem}/rows"]).method_probabilities
         np.testing.assert_allclose(probs, expected[f"{file.stem}/probs"], atol=1e-4, err_msg=file.name)
 
 

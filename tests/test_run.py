@@ -215,7 +215,10 @@ def test_help_and_report_do_not_import_torch(toy):
     runs("1nn", "--suite", "toy")
     for arguments in (["--help"], ["report", "--suite", "toy"]):
         command = [sys.executable, "-X", "importtime", "-m", "udabench", *arguments]
-        assert "| torch" not in subprocess.run(command, capture_output=True, text=True, check=True).stderr
+        lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
+        imported = {line.rpartition("|")[2].strip() for line in lines}
+        assert "click" in imported
+        assert "torch" not in imported
 
 
 def test_a_method_that_centres_the_target_in_place_is_scored_on_the_stored_rows(toy):

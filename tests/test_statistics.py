@@ -109,7 +109,6 @@ def false_claims(draw, methods, studies, tasks=None):
 @pytest.mark.parametrize("studies", [200, pytest.param(2000, marks=pytest.mark.reproduce)])
 @pytest.mark.parametrize("methods", [2, 5])
 @pytest.mark.parametrize("world", [on_own_tasks, by_seed, in_whole_rows])
-@pytest.mark.reproduce
 def test_equal_methods_are_called_different_no_more_often_than_stated(world, methods, studies):
     assert false_claims(world, methods, studies) <= stats.binom.ppf(0.99, studies, statistics.LEVEL)
 

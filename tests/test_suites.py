@@ -109,9 +109,7 @@ def test_a_suite_of_ready_made_features_takes_no_others():
     assert "udabench import office-caltech10 --backbone surf" in message
 
 
-def test_1nn_on_surf_gives_the_published_row(real_data):
-    files = {file.name.split("_")[0]: file for file in (real_data / "office-caltech10-surf").iterdir()}
-    udabench.import_features("office-caltech10", "surf", files)
+def test_1nn_on_surf_gives_the_published_row(surf):
     records = udabench.run("1nn", "office-caltech10-surf", seeds=1, jobs=1).records
     published = "26.0 25.5 29.8 23.7 25.5 25.8 28.5 26.3 63.4 23.0 19.9 59.2"
     assert " ".join(f"{record.accuracy:.1f}" for record in records) == published

@@ -117,7 +117,7 @@ def test_an_ending_that_promises_another_format_is_refused(study, writer, name):
         (["run", "s.toml", "-o", "s.toml"], "s.toml"),
         (["run", "s.toml", "-o", "alias.txt"], "s.toml"),
         (["run", "mine", "--suite", "toy", "--plugin", "mine.py", "-o", "./mine.py"], "mine.py"),
-        (["run", "s.toml", "-o", "mine.py"], "mine.py"),
+        (["run", "s.toml", "-o", "plugin.txt"], "mine.py"),
         (["run", "s.toml", "-o", "label.json"], "label.json"),
         (
             ["sweep", "linear", "--grid", "c=1,2", "--suite", "toy", "--plugin", "mine.py", "-o", "mine.py"],
@@ -134,9 +134,10 @@ def test_an_input_is_never_replaced(study, command, victim):
         Path(name).write_text("1")
     Path("s.toml").write_text('suites = "toy"\nmethods = "mine"\nplugins = "mine.py"\nseeds = 1')
     Path("alias.txt").symlink_to("s.toml")
+    Path("plugin.txt").symlink_to("mine.py")
     Path("hard.csv").hardlink_to("a.csv")
     before = Path(victim).read_bytes()
-    cli(*command, code=2)
+    assert "one of the inputs" in cli(*command, code=2).stderr
     assert Path(victim).read_bytes() == before
 
 

@@ -18,8 +18,8 @@ def absent_over_shared(seed, **settings):
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("head", [slow("mlp"), "bottleneck"])
-def test_absent_classes_end_under_a_tenth_of_the_shared_ones_weight(head, seed):
-    assert absent_over_shared(seed, head=head) < 0.1
+def test_absent_classes_end_under_a_tenth_of_the_shared_ones_weight(head, seed, precision):
+    assert absent_over_shared(seed, head=head, precision=precision) < 0.1
 
 
 @pytest.mark.reproduce
