@@ -12,6 +12,7 @@ import udabench
 from support import cli, make_task, mean_accuracy, runs, shifted, write_method, write_plugin
 from udabench import blocks
 from udabench.plugins.registry import Registry
+from udabench.records.store import Store
 from udabench.suites.known import suite_named
 from udabench.training.source_free import adapted
 from udabench_methods.baselines import SourceOnly
@@ -118,12 +119,20 @@ def test_nrcs_loss_is_the_papers():
 
 
 def test_aads_loss_is_the_papers():
-    batch, ranked, answers = banked(method := Aad(weight=1.0))
+    batch, ranked, answers = banked(method := Aad(weight=1.0, limit=None))
     pairs = zip(batch.indices.tolist(), batch.probs, strict=True)
     attraction = sum(probs @ answers[other] for row, probs in pairs for other in ranked[row][:3])
     dispersion = (batch.probs @ batch.probs.T).triu(1).sum() * 2 * 63 / 7
     terms = method.loss(None, batch, torch.tensor(0.5).double())
     torch.testing.assert_close(list(terms.values()), [-attraction / 8, dispersion / 8 / 6])
+
+
+def test_with_few_classes_aad_does_not_throw_every_row_into_one(real_data, precision):
+    udabench.add_dataset("gas-drift", real_data / "gas-drift")
+    results = udabench.run(f"aad:precision={precision}", "gas-drift", tasks="batch1:batch9", seeds=3, jobs=1)
+    for record in results.records:
+        predicted = Store.of("gas-drift").arrays(record.key)["predicted"]
+        assert np.bincount(predicted).max() < 0.8 * len(predicted)
 
 
 @torch.no_grad()

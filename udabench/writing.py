@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from udabench.errors import UdabenchError, UsageError
-from udabench.home import is_kept_by_udabench
+from udabench.home import is_kept_by_udabench, user_path
 
 Content = bytes | memoryview
 Inputs = Iterable[str | Path]
@@ -104,7 +104,7 @@ def _keep_mode(old: Path, new: Path) -> None:
 
 def _refuse_input(path: Path, inputs: Inputs) -> None:
     if os.path.isfile(path):
-        for file in map(os.path.expanduser, inputs):
+        for file in map(user_path, inputs):
             if os.path.isfile(file) and path.samefile(file):
                 raise UsageError(f"{path} is one of the inputs, so it is not replaced. Name another file.")
 

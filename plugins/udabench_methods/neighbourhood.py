@@ -8,7 +8,7 @@ from torch.nn.functional import normalize
 
 import udabench
 from udabench import Batch, Model, Stage, Terms, Update, blocks
-from udabench_methods.common import AfterSource
+from udabench_methods.common import AfterSource, capped
 
 # The source phase is SHOT's, of 100 epochs. The papers adapt for 50.
 _PAPER = {"head": "bottleneck", "lr": 1e-3, "epochs": 100, "batch_size": 64, "nesterov": True}
@@ -86,22 +86,32 @@ class Aad(Banked):
 
     s are the banked predictions of a row's `neighbours`, and p' those of the batch's other rows. Their sum
     is scaled to the paper's batch of 64, so that one weight suits any batch.
+
+    With few classes that term is large, and a few steps on it can throw every row into one class. So above
+    `limit` it has the gradient of its logarithm. That is not in the paper, and the preset leaves it out.
     """
 
     name = "aad"
     paper = "Yang et al., NeurIPS 2022: Attracting and Dispersing: A Simple Approach for Source-free DA"
-    presets = {"paper": _PAPER | {"weight": 1.0}}
+    presets = {"paper": _PAPER | {"weight": 1.0, "limit": None}}
     main_weights = {"weight": 1.0}
 
     weight: float = 0.3
     decay: float = 1.0
+    limit: float | None = 3.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require(self.limit is None or self.limit > 0, "limit must be positive.")
 
     def loss(self, source: Batch, target: Batch, progress: Tensor) -> Terms:
         probs, nearest = target.probs, self.banked_neighbours(target)
         others = (probs.sum(0) - probs) * 63 / max(1, len(probs) - 1)
+        overlap = (probs * others).sum(1).mean()
+        overlap = capped(overlap, self.limit) if self.limit else overlap
         return {
             "attraction": -(probs * target.model.answers[nearest].sum(1)).sum(1).mean(),
-            "dispersion": self.weight * (1 + 10 * progress) ** -self.decay * (probs * others).sum(1).mean(),
+            "dispersion": self.weight * (1 + 10 * progress) ** -self.decay * overlap,
         }
 
 
