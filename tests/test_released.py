@@ -75,7 +75,8 @@ def test_caches_and_imports_serve_new_runs_with_the_same_scores(old_home):
 
 def assert_models_predict_as_they_did(release):
     expected, files = np.load(release / "models/expected.npz"), sorted(release.glob("models/*.safetensors"))
-    assert {file.stem for file in files} == {name.partition("/")[0] for name in expected} != set()
+    assert len(files) >= 42
+    assert {file.stem for file in files} == {name.partition("/")[0] for name in expected}
     for file in files:
         probs = udabench.load_model(file).predict(expected[f"{file.stem}/rows"]).method_probabilities
         np.testing.assert_allclose(probs, expected[f"{file.stem}/probs"], atol=1e-4, err_msg=file.name)
