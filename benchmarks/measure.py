@@ -15,14 +15,15 @@ from typing import Any
 
 import psutil
 
-_SECONDS_BETWEEN_SAMPLES = 0.2
+_LEAST_SECONDS_BETWEEN_SAMPLES = 0.1
+_SHARE_SPENT_SAMPLING = 0.03  # of one core; a sample walks every page, so it is slow for large processes
 _deadlines = [math.inf]
 
 
 @dataclass(frozen=True)
 class Measured:
     seconds: float  # of the whole process, imports included
-    gigabytes: float  # the most that it took from the machine's free memory, so that shared pages count once
+    gigabytes: float  # the most that it and its workers held together
     output: str
 
     @property
@@ -47,13 +48,16 @@ def measure(arguments: Sequence[object], home: Path) -> Measured:
         paths = os.pathsep.join([str(Path(__file__).parent.parent), *filter(None, [os.getenv("PYTHONPATH")])])
         environment = os.environ | {"UDABENCH_HOME": str(home), "PYTHONPATH": paths}
         started = time.perf_counter()
-        free = least_free = psutil.virtual_memory().available
         process = psutil.Popen(command, stdout=output, stderr=messages, env=environment)
-        while (code := _wait(process)) is None:
-            least_free = min(least_free, psutil.virtual_memory().available)
+        peak, pause = 0, _LEAST_SECONDS_BETWEEN_SAMPLES
+        while (code := _wait(process, pause)) is None:
+            spent = time.thread_time()
+            family = _family(process)
+            peak = max(peak, sum(map(_held_bytes, family)))
+            pause = max(_LEAST_SECONDS_BETWEEN_SAMPLES, (time.thread_time() - spent) / _SHARE_SPENT_SAMPLING)
             if time.perf_counter() > _deadlines[-1]:
-                with suppress(psutil.NoSuchProcess):
-                    for member in [*process.children(recursive=True), process]:
+                for member in family:
+                    with suppress(psutil.NoSuchProcess):
                         member.kill()
         seconds = time.perf_counter() - started
         output.seek(0)
@@ -62,7 +66,7 @@ def measure(arguments: Sequence[object], home: Path) -> Measured:
             ending = "ran out of time" if time.perf_counter() > _deadlines[-1] else "failed"
             said = output.read()[-4000:] + messages.read()[-2000:]
             raise subprocess.SubprocessError(f"{' '.join(command)} {ending}:\n{said}")
-        return Measured(seconds, (free - least_free) / 1e9, output.read())
+        return Measured(seconds, peak / 1e9, output.read())
 
 
 def udabench(*arguments: object, home: Path) -> Measured:
@@ -79,8 +83,24 @@ def print_header(*columns: str) -> None:
     print_row([":--", *["--:"] * (len(columns) - 1)])
 
 
-def _wait(process: psutil.Popen) -> int | None:
+def _family(process: psutil.Popen) -> list[psutil.Process]:
     try:
-        return process.wait(_SECONDS_BETWEEN_SAMPLES)
+        return [*process.children(recursive=True), process]
+    except psutil.NoSuchProcess:
+        return []
+
+
+def _held_bytes(process: psutil.Process) -> int:
+    """A page that several processes share is divided among them, or left out where the system cannot say."""
+    try:
+        memory = process.memory_full_info()
+    except psutil.Error:
+        return 0
+    return getattr(memory, "pss", memory.uss)
+
+
+def _wait(process: psutil.Popen, seconds: float) -> int | None:
+    try:
+        return process.wait(seconds)
     except psutil.TimeoutExpired:
         return None
