@@ -7,13 +7,14 @@ import pytest
 
 # An array of 0.4 GB that a forked child shares, and one of 0.2 GB in each of the two processes.
 HOLDER = """
-import os, time
+import multiprocessing, os, time
 import numpy as np
 
-shared = np.ones(50_000_000)
+shared, filled = np.ones(50_000_000), multiprocessing.get_context("fork").Barrier(2)
 child = os.fork()
 own = np.ones(25_000_000)
-time.sleep(2)
+filled.wait()
+time.sleep(3)
 if child:
     os.wait()
 """

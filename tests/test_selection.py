@@ -296,11 +296,18 @@ def test_a_bad_experiment_is_refused_before_any_run(toy, home, old, new, message
 
 
 @pytest.mark.reproduce
-def test_the_default_validators_regret_on_its_development_data(office31, surf):
+def test_the_default_validators_regret_on_the_office_datasets(real_data, office31, surf):
+    """It was chosen on the study's methods, and not on the other methods or on DINOv2's features."""
     study = tomllib.loads((Path(__file__).parent.parent / "benchmarks/regret.toml").read_text())
     grid = {f"{method}.{key}": values for method, own in study["grid"].items() for key, values in own.items()}
     suites = "office31", "office31-partial", "office-caltech10-surf"
-    runs = pd.concat(udabench.sweep(study["methods"], suite, grid, seeds=1).to_frame() for suite in suites)
+    sweeps = [udabench.sweep(study["methods"], suite, grid, seeds=1) for suite in suites]
+    sweeps.append(udabench.sweep("coral", suites[2], {"c": [0.0001, 0.01, 1, 100, 10000]}, seeds=1))
+    udabench.add_dataset("office31", real_data / "office31")
+    others, dinov2 = ["deepjdot:steps=100,batch_size=64", "jda"], "vit_small_patch14_dinov2.lvd142m@224"
+    grid = {"deepjdot.alpha": [0.0001, 0.001, 0.01, 0.1, 1], "jda.dimensions": [4, 8, 16, 32, 128]}
+    sweeps += [udabench.sweep(others, suite, grid, seeds=1, backbone=dinov2) for suite in suites[:2]]
+    runs = pd.concat(each.to_frame() for each in sweeps)
     means = runs.groupby(runs.selection.str["validator"]).accuracy.mean()
     assert means["oracle"] - means[DEFAULT_VALIDATOR] <= 1
 
