@@ -96,21 +96,30 @@ def in_whole_rows(rng, methods, seeds):
     return np.repeat(5.0 * rng.binomial(20, 0.95, (methods, 6, 1)) - 50, seeds, axis=2)
 
 
-def false_claims(draw, methods, studies, tasks=None):
+CAUSES = {
+    by_seed: "Noise between seeds",
+    on_own_tasks: "A chance effect for each task, much larger on some than on others",
+    in_whole_rows: "Chance errors on a target of 20 rows, which cause many ties",
+}
+
+
+def false_claims(cause, draw, methods, studies, tasks=None):
+    """It prints a row of the table in docs/statistics.md."""
     rng, claims = np.random.default_rng(0), 0
     names = ["source_only", *(f"m{n}" for n in range(1, methods))]
     for _ in range(studies):
         found = compared(tasks=tasks, **dict(zip(names, (50 + draw(rng, methods, 3)).tolist(), strict=True)))
         claims += any(c.verdict in ("better", "worse") for c in found.values())
-    print(f"{draw.__name__}, {methods} methods: {100 * claims / studies:.1f}% of {studies} studies")
+    print(f"| {cause} | {methods} | {claims / studies:.1%} |")
     return claims
 
 
 @pytest.mark.parametrize("studies", [200, pytest.param(2000, marks=pytest.mark.reproduce)])
 @pytest.mark.parametrize("methods", [2, 5])
-@pytest.mark.parametrize("world", [on_own_tasks, by_seed, in_whole_rows])
+@pytest.mark.parametrize("world", CAUSES)
 def test_equal_methods_are_called_different_no_more_often_than_stated(world, methods, studies):
-    assert false_claims(world, methods, studies) <= stats.binom.ppf(0.99, studies, statistics.LEVEL)
+    claims = false_claims(CAUSES[world], world, methods, studies)
+    assert claims <= stats.binom.ppf(0.99, studies, statistics.LEVEL)
 
 
 @pytest.mark.parametrize("studies", [100, pytest.param(2000, marks=pytest.mark.reproduce)])
@@ -124,7 +133,11 @@ def test_luck_shared_through_a_domain_does_not_raise_the_rate(sides, domains, st
         return shared + rng.normal(size=(methods, len(pairs), 1))
 
     tasks = [(f"d{source}", f"d{target}") for source, target in pairs]
-    assert false_claims(by_domain, 2, studies, tasks) <= stats.binom.ppf(0.99, studies, statistics.LEVEL)
+    shared = "target" if sides == [1] else "source or target"
+    cause = f"A chance effect on all tasks with the same {shared}, among {domains} domains"
+    assert false_claims(cause, by_domain, 2, studies, tasks) <= stats.binom.ppf(
+        0.99, studies, statistics.LEVEL
+    )
 
 
 def test_a_steady_gain_is_found_on_three_domains():
