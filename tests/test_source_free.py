@@ -127,11 +127,27 @@ def test_aads_loss_is_the_papers():
     torch.testing.assert_close(list(terms.values()), [-attraction / 8, dispersion / 8 / 6])
 
 
-def test_with_few_classes_aad_does_not_throw_every_row_into_one(real_data, precision):
-    udabench.add_dataset("gas-drift", real_data / "gas-drift")
-    results = udabench.run(f"aad:precision={precision}", "gas-drift", tasks="batch1:batch9", seeds=3, jobs=1)
-    for record in results.records:
-        predicted = Store.of("gas-drift").arrays(record.key)["predicted"]
+def test_aads_limit_shortens_a_step_without_turning_it():
+    def terms(limit):
+        method = Aad(limit=limit)
+        return torch.stack([*method.loss(None, banked(method)[0], torch.tensor(0.5)).values()])
+
+    shares = terms(0.5) / terms(None)
+    torch.testing.assert_close(shares[0], shares[1])
+    assert 0 < shares[0] < 1
+
+
+@pytest.mark.parametrize(
+    ("suite", "folder", "task"),
+    [
+        ("gas-drift", "gas-drift", "batch1:batch9"),
+        pytest.param("amazon-reviews", "amazon-5000", "electronics:dvd", marks=pytest.mark.reproduce),
+    ],
+)
+def test_with_few_classes_aad_does_not_throw_every_row_into_one(real_data, precision, suite, folder, task):
+    udabench.add_dataset(suite, real_data / folder)
+    for record in udabench.run(f"aad:precision={precision}", suite, tasks=task, seeds=3, jobs=1).records:
+        predicted = Store.of(suite).arrays(record.key)["predicted"]
         assert np.bincount(predicted).max() < 0.8 * len(predicted)
 
 

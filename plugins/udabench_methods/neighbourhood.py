@@ -8,7 +8,7 @@ from torch.nn.functional import normalize
 
 import udabench
 from udabench import Batch, Model, Stage, Terms, Update, blocks
-from udabench_methods.common import AfterSource, capped
+from udabench_methods.common import AfterSource
 
 # The source phase is SHOT's, of 100 epochs. The papers adapt for 50.
 _PAPER = {"head": "bottleneck", "lr": 1e-3, "epochs": 100, "batch_size": 64, "nesterov": True}
@@ -88,7 +88,8 @@ class Aad(Banked):
     is scaled to the paper's batch of 64, so that one weight suits any batch.
 
     With few classes that term is large, and a few steps on it can throw every row into one class. So above
-    `limit` it has the gradient of its logarithm. That is not in the paper, and the preset leaves it out.
+    `limit` the whole loss is scaled down by the excess. Scaling that term alone would let the attraction
+    merge the classes. The limit is not in the paper, and the preset leaves it out.
     """
 
     name = "aad"
@@ -108,10 +109,10 @@ class Aad(Banked):
         probs, nearest = target.probs, self.banked_neighbours(target)
         others = (probs.sum(0) - probs) * 63 / max(1, len(probs) - 1)
         overlap = (probs * others).sum(1).mean()
-        overlap = capped(overlap, self.limit) if self.limit else overlap
+        scale = self.limit / overlap.detach().clamp(min=self.limit) if self.limit else 1.0
         return {
-            "attraction": -(probs * target.model.answers[nearest].sum(1)).sum(1).mean(),
-            "dispersion": self.weight * (1 + 10 * progress) ** -self.decay * overlap,
+            "attraction": -scale * (probs * target.model.answers[nearest].sum(1)).sum(1).mean(),
+            "dispersion": scale * self.weight * (1 + 10 * progress) ** -self.decay * overlap,
         }
 
 
