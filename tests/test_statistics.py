@@ -133,11 +133,10 @@ def test_luck_shared_through_a_domain_does_not_raise_the_rate(sides, domains, st
         return shared + rng.normal(size=(methods, len(pairs), 1))
 
     tasks = [(f"d{source}", f"d{target}") for source, target in pairs]
-    shared = "target" if sides == [1] else "source or target"
-    cause = f"A chance effect on all tasks with the same {shared}, among {domains} domains"
-    assert false_claims(cause, by_domain, 2, studies, tasks) <= stats.binom.ppf(
-        0.99, studies, statistics.LEVEL
-    )
+    side = "target" if sides == [1] else "source or target"
+    cause = f"A chance effect on all tasks with the same {side}, among {domains} domains"
+    claims = false_claims(cause, by_domain, 2, studies, tasks)
+    assert claims <= stats.binom.ppf(0.99, studies, statistics.LEVEL)
 
 
 def test_a_steady_gain_is_found_on_three_domains():
